@@ -1,10 +1,10 @@
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch
+from makers import COMMAND
 
 from waykeep.data.readers import read_episodes
 from waykeep.imagery.house_data import house_data
@@ -16,7 +16,8 @@ from waykeep.world.simulator import World
 
 def pytest_sessionfinish(session):
     """With both folders given, a skip is a failure: it would hide a test that should have run."""
-    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    skipped = reporter and reporter.stats.get("skipped")
     if skipped and os.environ.get("WAYKEEP_DATA") and os.environ.get("WAYKEEP_ORACLE"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -71,8 +72,8 @@ def episodes(houses):
 
 @pytest.fixture
 def command(tmp_path):
-    def call(*arguments):
-        line = [sys.executable, "-m", "waykeep", *map(str, arguments)]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
+    def call(*arguments, **options):
+        line = [COMMAND, *map(str, arguments)]
+        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False, **options)
 
     return call

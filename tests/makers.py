@@ -3,6 +3,8 @@
 import base64
 import gzip
 import json
+import sys
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -18,6 +20,7 @@ from waykeep.world.graph import Graph
 from waykeep.world.scans import Scan
 from waykeep.world.simulator import World
 
+COMMAND = str(Path(sys.executable).with_name("waykeep"))
 _SMALL = {"width": 32, "critic_width": 8, "heads": 2, "feed_forward": 48, "positions": 100}
 _HAMT = _SMALL | {"kind": "hamt", "text_layers": 1, "cross_layers": 2, "panorama_layers": 1, "history_positions": 40}
 AGENTS = {
@@ -33,6 +36,17 @@ AGENTS = {
 QUICK = {"benchmark.houses": 3, "benchmark.domains": 3, "benchmark.held_out": 3, "train.updates": 3, "train.batch": 4}
 QUICK |= {"train.steps": 8, "memory.size": 10, "agent.width": 16}
 
+# Editors, pictures and training small enough for a run to take a second or two.
+TINY_EDITS = {
+    "benchmark": {"houses": 1},
+    "features": {"camera": {"width": 16, "height": 12}, "width": 0},
+    "style": {"updates": 3, "size": 24, "width": 2, "blocks": 1, "style_width": 4, "batch": 2},
+    "spade": {"updates": 3, "size": 16, "doublings": 2, "width": 2, "norm_width": 4, "style_width": 4, "batch": 2},
+    "speaker": {"updates": 3, "batch": 4, "width": 8, "word_width": 8},
+    "agent": {"width": 16},
+    "train": {"updates": 2, "batch": 4, "steps": 8},
+}
+
 
 def small_agent(name, episodes, features, dropout=True, **changes):
     table = AGENTS[name] | changes
@@ -45,17 +59,14 @@ def small_agent(name, episodes, features, dropout=True, **changes):
 
 def small_learner(world, episodes, agent="envdrop", dropout=True, **train):
     config = TrainConfig(**{"batch": 4, "steps": 8, "learning_rate": 3e-3} | train)
-    return Learner(
-        small_agent(agent, episodes, world.width, dropout), world, config, seed=0, total_updates=config.updates
-    )
+    return Learner(small_agent(agent, episodes, world.width, dropout), world, config, seed=0)
 
 
 def line_scan(count=6, spacing=2.0):
     """A corridor running north, with viewpoints named 0, 1, 2 and so on."""
     positions = np.array([[0, spacing * index, 1.5] for index in range(count)])
-    return Scan(
-        "line", [str(i) for i in range(count)], positions, np.abs(np.subtract.outer(*[np.arange(count)] * 2)) == 1
-    )
+    edges = np.abs(np.subtract.outer(*[np.arange(count)] * 2)) == 1
+    return Scan("line", [str(i) for i in range(count)], positions, edges, np.array([np.eye(3)] * count))
 
 
 def line_episode(path, goals=None, name="e"):

@@ -2,22 +2,19 @@
 
 from dataclasses import replace
 
-import msgspec
 import pytest
 import torch
 from makers import AGENTS, random_world, small_agent, small_learner
 
-from waykeep.agents.catalogue import load_agents, save_agents
 from waykeep.agents.ensemble import Ensemble
+from waykeep.conformance import agents as checks
 from waykeep.data.batches import Batch
 from waykeep.data.readers import read_episodes
 from waykeep.rollout.loop import rollout
-from waykeep.rollout.walks import walk_all
 from waykeep.training.objectives import Lesson, imitation_loss
 from waykeep.world.graph import Graph
 
 every_agent = pytest.mark.parametrize("name", AGENTS)
-ensemble_too = pytest.mark.parametrize("name", [*AGENTS, "ensemble"])
 
 
 def make(name, episodes, world):
@@ -29,19 +26,20 @@ def make(name, episodes, world):
 @pytest.fixture(scope="module")
 def mixed(episodes):
     """Episodes that differ in the length of both text and path, and more of them than the LSTM runs in one group."""
-    chosen = episodes[::23]
+    chosen = checks.varied_episodes(episodes)
     assert len(chosen) > 32
-    return [msgspec.structs.replace(e, path=e.path[: 1 + index % 8]) for index, e in enumerate(chosen)]
+    return chosen
 
 
-@ensemble_too
-@pytest.mark.parametrize("one_pass", [True, False])
-def test_logits_do_not_depend_on_the_batch(name, one_pass, world, mixed):
-    agent = make(name, mixed, world)
-    together = rollout(agent, world, Batch.of(mixed), "teacher", one_pass=one_pass)
-    for row in range(0, len(mixed), 5):
-        alone = rollout(agent, world, Batch.of([mixed[row]]), "teacher", one_pass=one_pass)
-        torch.testing.assert_close(together.logits[row][together.live[row]], alone.logits[0], atol=1e-5, rtol=0)
+@every_agent
+@pytest.mark.parametrize("check", checks.CHECKS)
+def test_shared_checks(name, check, world, mixed):
+    check(make(name, mixed, world), world, mixed)
+
+
+@pytest.mark.parametrize("check", checks.FOR_ANY_AGENT)
+def test_shared_checks_on_an_ensemble(check, world, mixed):
+    check(make("ensemble", mixed, world), world, mixed)
 
 
 @every_agent
@@ -58,17 +56,6 @@ def test_one_pass_equals_step_by_step(name, steps, world, mixed, monkeypatch):
     torch.testing.assert_close(*outcomes, atol=2e-5, rtol=1e-4)
 
 
-@ensemble_too
-def test_the_goal_and_reference_change_no_greedy_walk(name, world, mixed):
-    agent = make(name, mixed, world)
-    misled = [
-        msgspec.structs.replace(e, path=(e.path[0], "v000"), goals=("v001",), human_walk=("v002",)) for e in mixed
-    ]
-    first, second = (rollout(agent, world, Batch.of(episodes), "greedy", 6) for episodes in (mixed, misled))
-    assert torch.equal(first.nodes, second.nodes)
-    assert torch.equal(first.logits, second.logits)
-
-
 @every_agent
 def test_overfits_sixteen_real_episodes(name, data, tmp_path):
     episodes = read_episodes(data / "R2R/R2R_val_unseen.json")[:48:3]
@@ -82,16 +69,6 @@ def test_overfits_sixteen_real_episodes(name, data, tmp_path):
             break
     assert len(episodes) == 16
     assert walked == paths
-
-
-@every_agent
-def test_saves_and_loads(name, world, mixed, tmp_path):
-    agent = make(name, mixed, world)
-    save_agents(tmp_path / "agent.safetensors", [agent])
-    [loaded] = load_agents(tmp_path / "agent.safetensors")
-    first, second = (rollout(each, world, Batch.of(mixed), "teacher") for each in (agent, loaded))
-    assert torch.equal(first.logits, second.logits)
-    assert torch.equal(agent.value(first.states), loaded.value(second.states))
 
 
 @every_agent
@@ -114,12 +91,6 @@ def test_every_weight_learns_from_imitation_and_a2c(name, bfloat16, world, episo
     assert [
         key for key in still if not key.endswith(("key.bias", "head.2.bias", "head.4.bias"))
     ] == []  # softmax ignores these
-
-
-@every_agent
-def test_an_empty_instruction_can_be_walked(name, world, episodes):
-    silent = msgspec.structs.replace(episodes[0], instruction="")
-    assert walk_all(make(name, episodes, world), world, [silent], 3)[0].perplexity >= 1
 
 
 def test_an_ensemble_takes_the_mean_of_raw_logits(world, mixed):

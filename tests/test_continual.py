@@ -25,7 +25,10 @@ def method_on(world, episodes, name, agent="envdrop", size=6, dropout=True, trai
 def learn(method, episodes, updates=2):
     method.begin_domain()
     source = method.learner.source(episodes, "test")
-    losses = [method.learner.update(lambda: method.losses(source), method.redirect) for _ in range(updates)]
+    losses = [
+        method.learner.update(lambda: method.losses(method.learner.lessons(source)), method.redirect)
+        for _ in range(updates)
+    ]
     method.end_domain(episodes)
     return losses[-1]
 
@@ -148,7 +151,9 @@ def test_worked_penalties(world, episodes, name):
         method.agent.critic[0].bias += 7
     importance = method.weights["fisher"]["action.bias"].sum().item() if name == "ewc" else 8
     assert importance > 0
-    assert method.losses(method.learner.source(episodes, "x"))["penalty"].item() == pytest.approx(3 * 0.25 * importance)
+    assert method.losses(method.learner.lessons(method.learner.source(episodes, "x")))[
+        "penalty"
+    ].item() == pytest.approx(3 * 0.25 * importance)
 
 
 @pytest.mark.parametrize("agent", AGENTS)

@@ -1,38 +1,21 @@
 """Full-size checkpoints, rebuilt by the oracle's rule, against the original networks' outputs."""
 
-import zlib
-
-import numpy as np
 import pytest
 import torch
+from fill_rule import noise, rebuild, released_vocabulary
 from makers import read
 
 import waykeep
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.data.readers import read_episodes
-from waykeep.data.tokenizers import TextConfig, Tokenizer, split_words
+from waykeep.data.tokenizers import TextConfig, Tokenizer
 from waykeep.rollout.loop import rollout
 from waykeep.world.features import FeatureStore, Panorama, write_variant
 from waykeep.world.graph import Graph
 from waykeep.world.simulator import World
 
 BERT = "google-bert/bert-base-uncased"
-GAINS = {
-    16: ("embedding.weight", "cls_token"),
-    2: (
-        "embeddings.weight",
-        "weight_ih",
-        "weight_ih_l0",
-        "weight_ih_l0_reverse",
-        "attention_layer.linear_in.weight",
-        "state2value.3.weight",
-    ),
-    1.75: ("query.weight", "key.weight"),
-    1.4: ("linear_out.weight",),
-    0.25: ("output.dense.weight",),
-    0.125: ("att_layer.linear_in.weight",),
-}
 CASES = {
     "envdrop": (None, {}),
     "vlnbert_oscar": (TextConfig(tokenizer=BERT), {}),
@@ -40,43 +23,6 @@ CASES = {
     "hamt_r2r": (TextConfig(tokenizer=BERT, length=60, cut="head"), {"text_mode": "updated"}),
     "hamt_ndh": (TextConfig(tokenizer=BERT, length=100, cut="tail"), {"text_mode": "static"}),
 }
-
-
-def noise(name, shape):
-    return np.random.RandomState(zlib.crc32(name.encode())).standard_normal(shape)
-
-
-def entry(name, shape):
-    z = noise(name, shape)
-    if len(shape) >= 2:
-        z *= next((gain for gain, endings in GAINS.items() if name.endswith(endings)), 1) / np.sqrt(np.prod(shape[1:]))
-    else:
-        z = 0.1 * z + name.endswith("weight")
-    return torch.from_numpy(z.astype(np.float32))
-
-
-def rebuild(golden, path):
-    saved = {}
-    for module, layout in golden["checkpoint"].items():
-        weights = {key: entry(f"{module}.{key}", shape) for key, shape in layout["state_dict"].items()}
-        check = golden["fill_check"][module]
-        assert (
-            abs(sum(w.numpy().sum(dtype=np.float64) for w in weights.values()) - check["sum"])
-            <= 1e-9 * check["abs_sum"]
-        )
-        saved[module] = {"epoch": 1, "state_dict": weights, "optimizer": {"state": {}, "param_groups": []}}
-    torch.save(saved, path)
-    return path
-
-
-def released_vocabulary(golden, path):
-    """The released file is not here. Its lines that these episodes use follow from their token ids."""
-    words = ["<PAD>", "<UNK>", "<EOS>", *(f"unused{index}" for index in range(3, 991))]
-    for episode in golden["episodes"]:
-        for token, word in zip(episode["token_ids"][1:-1], split_words(episode["instruction"]), strict=False):
-            words[token] = word if token > 2 else words[token]
-    path.write_text("\n".join(words) + "\n")
-    return TextConfig(vocabulary=str(path))
 
 
 def compare(agent, world, golden, field, one_pass):

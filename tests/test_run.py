@@ -10,7 +10,7 @@ from waykeep.cli.settings import parse_settings
 from waykeep.continual.catalogue import METHODS
 from waykeep.errors import InputError
 from waykeep.experiments.config import load_config, preset_names, read_table
-from waykeep.experiments.sweep import grid
+from waykeep.experiments.grid import grid
 from waykeep.files import sole_writer
 from waykeep.states import load_state
 from waykeep.training.learner import Learner

@@ -8,7 +8,7 @@ from makers import QUICK, read
 
 import waykeep
 from waykeep.errors import InputError
-from waykeep.experiments.sweep import grid
+from waykeep.experiments.grid import grid
 from waykeep.reports.formats import as_csv, as_latex, as_markdown
 from waykeep.reports.statistics import mean_and_spread, paired_interval
 from waykeep.reports.tables import Table

@@ -1,6 +1,7 @@
 """The error that users see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(Exception):
@@ -12,3 +13,12 @@ def some(names: Iterable[object], most: int = 5) -> str:
     listed = [str(name) for name in names]
     more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more
+
+
+@contextmanager
+def missing_extra(package: str, needed_by: object) -> Iterator[None]:
+    """Turn the failed import of an optional package into its install command."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(f"{needed_by} needs {package}. Run `pip install {package}`.") from error

@@ -1,11 +1,14 @@
 """Reading users' files with clear errors, writing ours without ever leaving half of one, and where they live."""
 
+import errno
 import gzip
 import hashlib
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -19,14 +22,10 @@ T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
-def data_folder(given: PathLike | None = None) -> Path:
-    """Return the user's data folder: the one given, else $WAYKEEP_DATA, else ./data."""
-    return Path(given or os.environ.get("WAYKEEP_DATA") or "data")
+MOST_MIB = 1024  # of text in a file that is read whole, after unzipping
 
-
-def in_data(data: Path, name: str) -> Path:
-    """Return a path from a config: in the data folder, unless it exists only from the working directory."""
-    return Path(name) if Path(name).exists() and not (data / name).exists() else data / name
+_MIB = 2**20
+_LONGEST_LINE = 16 * _MIB
 
 
 def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -42,6 +41,35 @@ def cache_entry(kind: str, *made_from: object) -> Path:
 def digest(path: Path) -> str:
     with _explained(path), path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_all(paths: Sequence[Path]) -> str:
+    """Return one digest of many files' names and content. They are read again only when a size or time has changed."""
+    stamps = [(str(path.resolve()), (seen := path.stat()).st_size, seen.st_ctime_ns) for path in paths]
+    known = cache_entry("digests") / cache_entry("of", stamps).name
+    if not known.exists():
+        joint = hashlib.sha256(repr([(path.name, digest(path)) for path in paths]).encode())
+        with sole_writer(known.parent, wait=True):
+            write_bytes(known, joint.hexdigest().encode())
+    return known.read_text()
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def refuse_changes(place: object, before: Mapping[str, Any], now: Mapping[str, Any]) -> None:
+    """Refuse to carry on work that was begun with other settings or inputs, and show how they differ."""
+    was, given = dict(flatten(before)), dict(flatten(now))
+    if changed := [key for key in was | given if was.get(key) != given.get(key)]:
+        listed = "".join(
+            f"\n  {key} was {was.get(key)!r:.200} and is now {given.get(key)!r:.200}" for key in changed[:20]
+        )
+        raise InputError(f"{place} holds different work. Undo the change, or use another --out.{listed}")
 
 
 @contextmanager
@@ -63,13 +91,22 @@ def _open_text(path: Path) -> TextIO:
 def read_text(path: Path) -> str:
     """Return a UTF-8 file's text, unzipped if its name ends in .gz."""
     with _explained(path), _open_text(path) as file:
-        return file.read()
+        parts = list(islice(iter(partial(file.read, _MIB), ""), MOST_MIB + 1))
+    if len(parts) > MOST_MIB:
+        raise InputError(
+            f"{path}: it holds over {MOST_MIB:,} MiB of text, more than is read at once. Use JSON Lines, or divide it."
+        )
+    return "".join(parts)
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Yield each line that is not blank, after its place ("file, line n"), holding one at a time."""
     with _explained(path), _open_text(path) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
+            if len(line) >= _LONGEST_LINE:
+                raise InputError(
+                    f"{path}, line {number}: it is over {_LONGEST_LINE // _MIB} MiB long, so this is not a file of records."
+                )
             if not line.isspace():
                 yield f"{path}, line {number}", line.rstrip("\n")
 
@@ -79,7 +116,7 @@ def parse_json(text: str | msgspec.Raw, shape: type[T], place: object) -> T:
         return msgspec.json.decode(text, type=shape, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{place}: {error}.") from error
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{place}: not valid JSON ({error}). If it was downloaded, download it again.") from error
 
 
@@ -98,22 +135,22 @@ def read_records(path: Path) -> Iterator[tuple[str, str | msgspec.Raw]]:
             yield f"{path}, record {number}", record
 
 
-def plain_or_zipped(path: Path) -> Path:
-    """Return the path, or its .gz twin if only that exists."""
-    zipped = path.with_name(path.name + ".gz")
-    return zipped if zipped.exists() and not path.exists() else path
-
-
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a scratch path that takes the place of `path` only once it is whole and on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{path.name}.partial")
+    scratch = path.with_name(f".partial.{path.name}")
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"{path}: the disk is full. Nothing is lost: make room, and give the same command again."
+        ) from error
     finally:
         scratch.unlink(missing_ok=True)
 

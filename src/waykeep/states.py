@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from waykeep import team
 from waykeep.errors import InputError
 from waykeep.files import check_format, replacing
 
@@ -17,7 +18,9 @@ _TENSOR = "$tensor"
 
 
 def save_state(path: Path, state: dict[str, Any]) -> None:
-    """Write the state. A tensor that appears several times is stored once."""
+    """Write the state. A tensor that appears several times is stored once. In a team, only the leader writes."""
+    if not team.leads():
+        return
     tensors: dict[str, Tensor] = {}
     names: dict[tuple[int, tuple[int, ...]], str] = {}
 
@@ -29,7 +32,12 @@ def save_state(path: Path, state: dict[str, Any]) -> None:
 
     outline = json.dumps(state, default=set_aside)
     with replacing(path) as scratch:
-        save_file(tensors, scratch, {"format": str(FORMAT), "state": outline})
+        try:
+            save_file(tensors, scratch, {"format": str(FORMAT), "state": outline})
+        except SafetensorError as error:  # it wraps the system's errors, a full disk among them
+            raise InputError(
+                f"{path}: cannot be written ({error}). The last one is kept: mend that, and try again."
+            ) from error
 
 
 def load_state(path: Path) -> dict[str, Any]:

@@ -2,19 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Annotated, Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-import msgspec
 import torch
 from torch import Tensor, nn
 
 from waykeep.data.tokenizers import Tokenizer
+from waykeep.settings import Count, Options, Positive, Rate
 from waykeep.world.paths import padded
 from waykeep.world.simulator import Observation
 
-Positive = Annotated[int, msgspec.Meta(gt=0)]
-Count = Annotated[int, msgspec.Meta(ge=0)]
-Rate = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 Memory = Any  # tensors with one row per episode, in any nest of tuples and lists
 T = TypeVar("T")
 
@@ -65,7 +62,7 @@ class Agent(nn.Module):
         return None
 
 
-class FollowerConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, tag_field="kind"):
+class FollowerConfig(Options, kw_only=True, tag_field="kind"):
     width: Positive = 768
     critic_width: Positive = 512
     vocabulary: Count = 0  # 0: the tokenizer's size
@@ -74,6 +71,8 @@ class FollowerConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, t
 
 class Follower(Agent):
     """An agent that can be trained and saved: it has a config, a tokenizer and a critic."""
+
+    config_type: type[FollowerConfig]  # its tag is the agent's kind
 
     def __init__(self, config: FollowerConfig, tokenizer: Tokenizer, features: int) -> None:
         super().__init__()
@@ -100,7 +99,7 @@ class Follower(Agent):
 
     def backbone(self) -> list[nn.Module]:
         """Return the parts that pre-training supplies. AdapterCL freezes and shares them."""
-        raise NotImplementedError
+        return []
 
     def text_encoder(self) -> nn.Module:
         """Return the part that `train.text_learning_rate` applies to."""

@@ -8,20 +8,28 @@ import msgspec
 import torch
 
 from waykeep.agents.adapters import add_adapters, bottleneck_of
-from waykeep.agents.agent import Follower
+from waykeep.agents.agent import Follower, FollowerConfig
 from waykeep.agents.envdrop import EnvDrop, EnvDropConfig
 from waykeep.agents.hamt import Hamt, HamtConfig
 from waykeep.agents.vlnbert import VlnBert, VlnBertConfig
 from waykeep.data.tokenizers import Tokenizer
+from waykeep.errors import InputError
+from waykeep.plugins import Catalogue
+from waykeep.settings import convert
 from waykeep.states import load_state, save_state
 
 AgentConfig = EnvDropConfig | VlnBertConfig | HamtConfig
-_KINDS: dict[type, Any] = {EnvDropConfig: EnvDrop, VlnBertConfig: VlnBert, HamtConfig: Hamt}
+AGENTS = Catalogue[type[Follower]]("agent", {"envdrop": EnvDrop, "vlnbert": VlnBert, "hamt": Hamt})
 
 
-def build_agent(config: AgentConfig, tokenizer: Tokenizer, features: int) -> Follower:
+def agent_config(table: dict[str, Any], source: object) -> Any:
+    """Return an [agent] table as the config of its kind."""
+    return convert(table, AGENTS[str(table.get("kind", "envdrop"))].config_type, source, "agent")
+
+
+def build_agent(config: FollowerConfig, tokenizer: Tokenizer, features: int) -> Follower:
     """Return an agent with random weights, for image features of this width."""
-    return _KINDS[type(config)](config, tokenizer, features)
+    return AGENTS[str(config.__struct_config__.tag)](config, tokenizer, features)
 
 
 def save_agents(path: Path, agents: Sequence[Follower], scans: Sequence[str] = ()) -> None:
@@ -38,10 +46,21 @@ def save_agents(path: Path, agents: Sequence[Follower], scans: Sequence[str] = (
     save_state(path, state)
 
 
+def agent_like(path: Path) -> Follower:
+    """Return an agent of the design in a file, with random weights and no adapters."""
+    return _designed(load_state(path), path)
+
+
+def _designed(state: dict[str, Any], path: Path) -> Follower:
+    if "weights" not in state or "config" not in state:
+        raise InputError(f"{path}: it holds no agent.")
+    tokenizer = msgspec.convert(state["tokenizer"], Tokenizer)
+    return build_agent(agent_config(state["config"], path), tokenizer, state["features"])
+
+
 def load_agents(path: Path, device: torch.device | str = "cpu") -> list[Follower]:
     state = load_state(path)
-    config: Any = msgspec.convert(state["config"], AgentConfig)
-    design = build_agent(config, msgspec.convert(state["tokenizer"], Tokenizer), state["features"])
+    design = _designed(state, path)
     if state["bottleneck"]:
         add_adapters(design, state["bottleneck"])
     design.load_state_dict(state["weights"][0])

@@ -1,5 +1,8 @@
 """Dropout whose masks are cheap on a CPU."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -22,3 +25,19 @@ class Dropout(nn.Dropout):
         kept = bits.view(np.uint16)[: values.numel()] >= dropped
         mask = torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype)
         return values * mask.mul_(_LEVELS / (_LEVELS - dropped))
+
+
+class FeatureDropout(Dropout):
+    """The dropout on image features, which a batch's shared mask replaces."""
+
+
+@contextmanager
+def feature_dropout(network: nn.Module, enabled: bool) -> Iterator[None]:
+    resting = [] if enabled else [m for m in network.modules() if isinstance(m, FeatureDropout) and m.training]
+    for module in resting:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in resting:
+            module.training = True

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from waykeep.agents.adapters import Slot
-from waykeep.agents.agent import Count, Decision, Positive, Rate, RecurrentFollower
-from waykeep.agents.dropout import Dropout
+from waykeep.agents.agent import Decision, RecurrentFollower
+from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.lstm import BiLstm
-from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig
+from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig, as_bias
 from waykeep.data.tokenizers import Tokenizer
+from waykeep.settings import Count, Positive, Rate
 from waykeep.world.simulator import Observation
 
 
@@ -55,7 +56,7 @@ class _LstmReader(nn.Module):
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         outputs, (forward_cell, backward_cell) = self.lstm.read(self.drop(self.words(ids)), mask)
         outputs = self.slot(outputs)
-        strongest = (outputs + torch.where(mask, 0.0, -math.inf)[..., None]).max(1).values
+        strongest = (outputs + as_bias(mask)[..., None]).max(1).values
         summary = self.summary(strongest.relu() if self.clamp else strongest).tanh()
         return self.drop(outputs), summary, torch.cat([backward_cell, forward_cell], 1)
 
@@ -74,6 +75,8 @@ class _BertReader(nn.Module):
 
 
 class EnvDrop(RecurrentFollower):
+    config_type = EnvDropConfig
+
     def __init__(self, config: EnvDropConfig, tokenizer: Tokenizer, features: int) -> None:
         super().__init__(config, tokenizer, features)
         width, seen = config.width, features + 4 * config.angle_repeats
@@ -85,13 +88,13 @@ class EnvDrop(RecurrentFollower):
         self.text_query = nn.Linear(width, width, bias=False)
         self.combine = nn.Linear(2 * width, width, bias=False)
         self.candidate_query = nn.Linear(width, seen, bias=False)
-        self.drop, self.drop_features = Dropout(config.lstm_dropout), Dropout(config.feature_dropout)
+        self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
     def begin(self, instructions: Sequence[str]) -> _Memory:
         ids, mask = self.tokenize(instructions)
         context, attended, cell = self.reader(ids, mask)
-        return _Memory(context, torch.where(mask, 0.0, -math.inf), attended, cell)
+        return _Memory(context, as_bias(mask), attended, cell)
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         return (

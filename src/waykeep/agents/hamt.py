@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from waykeep.agents.agent import Count, Decision, Follower, KnownWalk, Positive, select
+from waykeep.agents.agent import Decision, Follower, KnownWalk, select
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt_embeddings import HistoryEmbedding, ObservationEmbedding
 from waykeep.agents.transformer import CrossLayer, Keys, Layer, Layout, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
+from waykeep.settings import Count, Positive
 from waykeep.world.simulator import Observation
 
 
@@ -39,6 +40,8 @@ class _Memory(NamedTuple):
 
 
 class Hamt(Follower):
+    config_type = HamtConfig
+
     def __init__(self, config: HamtConfig, tokenizer: Tokenizer, features: int) -> None:
         super().__init__(config, tokenizer, features)
         width, self.static = config.width, config.text_mode == "static"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from waykeep.agents.dropout import Dropout
+from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.transformer import EMBEDDING_SCALE, Layer, Layout, small_embedding
 from waykeep.world.geometry import VIEWS
 from waykeep.world.simulator import Observation
@@ -23,7 +23,7 @@ class _ViewEmbedding(nn.Module):
         super().__init__()
         self.image, self.image_norm = nn.Linear(features, config.width), nn.LayerNorm(config.width, _EPSILON)
         self.angle, self.angle_norm = nn.Linear(4, config.width), nn.LayerNorm(config.width, _EPSILON)
-        self.drop_features = Dropout(config.feature_dropout)
+        self.drop_features = FeatureDropout(config.feature_dropout)
 
     def forward(self, images: Tensor, angles: Tensor) -> Tensor:
         return self.image_norm(self.image(self.drop_features(images))) + self.angle_norm(self.angle(angles))

@@ -13,8 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.adapters import Slot
-from waykeep.agents.agent import FollowerConfig, Positive, Rate
+from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
+from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
 
@@ -106,7 +107,7 @@ class Attention(nn.Module):
     def with_scores(self, tokens: Tensor, layout: Layout, keys: Keys) -> tuple[Tensor, Tensor]:
         """Return the new tokens, and the scores before softmax as [rows, heads, queries, keys]."""
         queries = self._by_head(self.query(tokens), layout) / math.sqrt(keys.keys.shape[-1])
-        scores = queries @ keys.keys.mT + torch.where(keys.mask, 0.0, -math.inf)[:, None, None]
+        scores = queries @ keys.keys.mT + as_bias(keys.mask)[:, None, None]
         return self._finish(tokens, layout, self.drop_weights(scores.softmax(-1)) @ keys.values), scores
 
     def for_few(self, queries: Tensor, narrow: Layout, tokens: Tensor, layout: Layout) -> Tensor:
@@ -115,7 +116,7 @@ class Attention(nn.Module):
         asked = self.query(queries).unflatten(1, (self.heads, -1)) / math.sqrt(key.shape[1])
         sought, tokens = narrow.pad(torch.einsum("qhd,hdw->qhw", asked, key)), layout.pad(tokens)
         # The key's bias moves all of a query's scores alike, so softmax ignores it.
-        scores = sought.flatten(1, 2) @ tokens.mT + torch.where(layout.mask, 0.0, -math.inf)[:, None]
+        scores = sought.flatten(1, 2) @ tokens.mT + as_bias(layout.mask)[:, None]
         weights = self.drop_weights(scores.softmax(2))
         found, total = (narrow.pack(x.unflatten(1, sought.shape[1:3])) for x in (weights @ tokens, weights.sum(2)))
         mixed = torch.einsum("qhw,hdw->qhd", found, value) + total[..., None] * self.value.bias.view(self.heads, -1)
@@ -171,6 +172,11 @@ class TextEncoder(nn.Module):
         for layer in self.layers:
             tokens = layer(tokens, layout)
         return tokens
+
+
+def as_bias(mask: Tensor) -> Tensor:
+    """Return 0 where the mask holds and −∞ elsewhere, to add to scores."""
+    return torch.where(mask, 0.0, -math.inf)
 
 
 def small_embedding(rows: int, width: int) -> nn.Embedding:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from waykeep.agents.agent import Count, Decision, Positive, RecurrentFollower
-from waykeep.agents.dropout import Dropout
+from waykeep.agents.agent import Decision, RecurrentFollower
+from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.transformer import CrossLayer, Keys, Layout, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
+from waykeep.settings import Count, Positive
 from waykeep.world.simulator import Observation
 
 
@@ -42,6 +43,8 @@ class _Outcome(NamedTuple):
 
 
 class VlnBert(RecurrentFollower):
+    config_type = VlnBertConfig
+
     def __init__(self, config: VlnBertConfig, tokenizer: Tokenizer, features: int) -> None:
         super().__init__(config, tokenizer, features)
         width, angles = config.width, 4 * config.angle_repeats
@@ -51,7 +54,7 @@ class VlnBert(RecurrentFollower):
             CrossLayer(config, False) for _ in range(0 if self.oscar else config.cross_layers)
         )
         self.pooler = nn.Linear(width, width)
-        self.drop, self.drop_features = Dropout(config.dropout), Dropout(config.feature_dropout)
+        self.drop, self.drop_features = Dropout(config.dropout), FeatureDropout(config.feature_dropout)
         self.lift = nn.Sequential()
         if config.lift not in (0, features):
             self.lift.extend([nn.Linear(features, config.lift), Dropout(config.feature_dropout)])

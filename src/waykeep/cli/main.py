@@ -1,6 +1,7 @@
 """The `waykeep` command. Each subcommand is one Python call, imported only when it runs."""
 
 import json
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +10,9 @@ import typer
 from typer import Argument, Option
 
 import waykeep
+from waykeep.cli import data as data_commands
+from waykeep.cli import imagery, own
+from waykeep.cli.options import Data, Json, Out, Preset, Set, show
 from waykeep.cli.settings import parse_settings
 from waykeep.errors import InputError
 
@@ -19,29 +23,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-data_app = typer.Typer(help="Convert data.", no_args_is_help=True)
-app.add_typer(data_app, name="data")
-
-Preset = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="An unknown name lists the presets.")]
-Data = Annotated[Path | None, Option(help="The data folder. Default: $WAYKEEP_DATA, then ./data.")]
-Out = Annotated[Path | None, Option(help="The folder to write. Default: one under ./runs.")]
-Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. May be repeated.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-
-
-def _show(folders: list[Path], page: Path | None = None) -> None:
-    from waykeep.reports.summary import summary
-
-    print(summary(folders))
-    if page:
-        print(f"Report: {page}")
 
 
 @app.command()
 def demo(out: Out = None) -> None:
-    """Show forgetting, and replay against it, on generated houses. Needs no download."""
+    """Show forgetting, what prevents it, and edited environments, on generated houses. Needs no download."""
     page = waykeep.demo(out)
-    _show([page.parent], page)
+    show([page.parent], page)
 
 
 @app.command()
@@ -52,7 +40,7 @@ def run(preset: Preset, data: Data = None, out: Out = None, changes: Set = None)
     settings = parse_settings(changes)
     out = out or default_folder(preset, settings)
     waykeep.run(preset, data, out, settings)
-    _show([out])
+    show([out])
 
 
 @app.command()
@@ -62,12 +50,13 @@ def sweep(
     out: Out = None,
     changes: Set = None,
     jobs: Annotated[int | None, Option(min=1, help="Runs at a time. Default: one for each GPU, or else core.")] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Submit each run as a job, with the settings of [slurm].")] = False,
 ) -> None:
     """Run a grid of methods, curricula and settings, then report on it. The same command resumes."""
-    swept = waykeep.sweep(preset, data, out, parse_settings(changes), jobs)
-    _show([swept.folder], waykeep.report(swept.folder))
+    swept = waykeep.sweep(preset, data, out, parse_settings(changes), jobs, slurm)
+    show([swept.folder], waykeep.report(swept.folder))
     if swept.failed:
-        reasons = "".join(f"\n  {folder / 'output.log'}: {reason}" for folder, reason in swept.failed.items())
+        reasons = "".join(f"\n  {folder}: {reason}" for folder, reason in swept.failed.items())
         raise InputError(f"{len(swept.failed)} runs failed. The same command tries them again.{reasons}")
 
 
@@ -103,37 +92,46 @@ def score(
     )
 
 
+Runs = Annotated[list[Path] | None, Argument(metavar="RUN_OR_SWEEP...")]
+Predictions = Annotated[list[Path] | None, Option(help="Any tool's predictions file. May be repeated.")]
+Predicted = Annotated[Path | None, Option(help="The episodes that --predictions are for.")]
+
+
 @app.command()
 def report(
-    runs: Annotated[list[Path], Argument(metavar="RUN_OR_SWEEP...")],
+    runs: Runs = None,
     out: Annotated[Path | None, Option(help="The folder to write. Default: the first one given.")] = None,
+    predictions: Predictions = None,
+    episodes: Predicted = None,
+    data: Data = None,
 ) -> None:
-    """Make tables, plots and a page."""
-    _show(runs, waykeep.report(runs, out))
+    """Make tables, plots and a page that browses the walks."""
+    show(runs or [], waykeep.report(runs or (), out, predictions or (), episodes, data))
+
+
+@app.command("map")
+def draw_map(
+    episode: Annotated[str, Option(help="Its id.")],
+    out: Annotated[Path, Option(help="An SVG, PDF or PNG file.")],
+    runs: Runs = None,
+    predictions: Predictions = None,
+    episodes: Predicted = None,
+    data: Data = None,
+) -> None:
+    """Draw one episode's walks from above."""
+    print(waykeep.draw_map(episode, out, runs or (), predictions or (), episodes, data))
 
 
 @app.command()
-def features(
+def speak(
+    preset: Annotated[str, Argument(metavar="PRESET|FILE.toml|RUN", help="Whose speaker, trained if need be.")],
+    out: Annotated[Path, Option(help="The R2R file to write.")],
     data: Data = None,
-    out: Annotated[Path | None, Option(help="The store to write. Default: the cache, where presets look.")] = None,
-    encoder: Annotated[str | None, Option(help="A Hugging Face sentence encoder. Default: all-MiniLM-L6-v2.")] = None,
-    width: Annotated[int | None, Option(min=1, help="How many dimensions to keep. Default: the presets'.")] = None,
+    changes: Set = None,
 ) -> None:
-    """Build a feature store from view captions, and print its folder."""
-    given = {name: value for name, value in {"encoder": encoder, "width": width}.items() if value}
-    print(waykeep.caption_features(data, out, **given).folder)
-
-
-@data_app.command("import")
-def import_features(
-    file: Annotated[Path, Argument(help="A feature TSV or HDF5 file.")],
-    out: Annotated[Path, Option(help="The store to write or add to.")],
-    variant: str = "original",
-    encoder: Annotated[str, Option(help="What made the features. A store's variants must agree.")] = "unnamed",
-    width: Annotated[int | None, Option(min=1, help="Features per view. Default: read from the file.")] = None,
-) -> None:
-    """Convert one of the field's feature files into a store, and print its folder."""
-    print(waykeep.import_features(file, out, variant, encoder, width).folder)
+    """Write instructions for unlabelled paths, and print the speaker's BLEU."""
+    for split, bleu in waykeep.speak(preset, out, data, parse_settings(changes)).items():
+        print(f"BLEU on {split}: {bleu:.1f}")
 
 
 @app.command()
@@ -148,8 +146,17 @@ def bench(
     print(json.dumps(rows) if as_json else "\n".join(f"{name:16}{row['seconds']:9.4f} s" for name, row in rows.items()))
 
 
+for commands in imagery.app, own.app:
+    app.add_typer(commands)
+app.add_typer(data_commands.app, name="data")
+
+
 def main() -> None:
+    # Leave by an exception, so that half-written files are cleared and a sweep stops its runs.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="waykeep")
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory. Use smaller inputs or batches.")

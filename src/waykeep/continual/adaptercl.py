@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from waykeep.agents.adapters import add_adapters, slots
-from waykeep.agents.agent import Follower, Positive
-from waykeep.continual.method import Method, Options
+from waykeep.agents.agent import Follower
+from waykeep.continual.method import Method
 from waykeep.data.episodes import Episode
+from waykeep.settings import Options, Positive
 from waykeep.training.learner import Learner
 
 _START = "start"
@@ -39,6 +40,8 @@ class AdapterCL(Method):
         self.agent.load_state_dict(self.weights.get(_START, {}), strict=False)
 
     def end_domain(self, episodes: Sequence[Episode]) -> None:
+        if self.learner.config.average:  # each adapter is the mean over its own domain
+            self.learner.average.settle()
         self._freeze()
         self.weights[f"domain {len(self.weights)}"] = self.snapshot()
 

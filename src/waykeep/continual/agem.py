@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from waykeep.continual.method import Options
 from waykeep.continual.randr import RandR, Reservoir
-from waykeep.training.learner import Gradient
+from waykeep.fitting import Gradient
+from waykeep.settings import Options
 from waykeep.training.objectives import Lessons
 
 

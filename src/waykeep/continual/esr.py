@@ -10,8 +10,9 @@ from torch import Tensor
 from waykeep.continual.memory import Kept
 from waykeep.continual.randr import RandR, RandROptions
 from waykeep.data.episodes import Episode
+from waykeep.data.sources import Shared
 from waykeep.rollout.trajectory import Trajectory
-from waykeep.training.config import Weight
+from waykeep.settings import Weight
 from waykeep.training.objectives import Lesson, Lessons
 from waykeep.world.paths import padded
 
@@ -36,7 +37,7 @@ class Esr(RandR):
     def replay(self) -> Lessons:
         if not self.options.logit_weight:
             return super().replay()
-        batch = self.memory_source().draw(self.learner.updates, _OWN_PART)
+        batch = Shared(self.memory_source()).draw(self.learner.updates, _OWN_PART)
         by_id = {entry.episode.id: entry for entry in self.memory.kept}
         entries = [by_id[episode.id] for episode in batch.episodes]
         actions, _ = padded([entry.actions for entry in entries], self.learner.world.graph.device)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from waykeep.agents.agent import Positive
 from waykeep.continual.l2 import L2, L2Options
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.seeds import stream
-from waykeep.training.config import Weight
+from waykeep.settings import Positive, Weight
 from waykeep.training.objectives import Lesson, imitation_loss
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from waykeep.continual.method import Method, Options
+from waykeep.continual.method import Method
 from waykeep.data.episodes import Episode
-from waykeep.data.sources import Source
-from waykeep.training.config import Weight
+from waykeep.settings import Options, Weight
 from waykeep.training.learner import Losses
+from waykeep.training.objectives import Lessons
 
 
 class L2Options(Options, kw_only=True):
@@ -22,7 +22,7 @@ class L2(Method):
     def penalty(self, name: str, squared_shift: Tensor) -> Tensor:
         return squared_shift.sum()
 
-    def losses(self, current: Source) -> Losses:
+    def losses(self, current: Lessons) -> Losses:
         losses, now = super().losses(current), dict(self.agent.named_parameters())
         if anchor := self.weights.get("anchor"):
             penalties = [self.penalty(name, (now[name] - then).square()) for name, then in anchor.items()]

@@ -3,25 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
 from torch import Tensor
 
 from waykeep.agents.agent import Follower
 from waykeep.continual.memory import Memory
 from waykeep.data.domains import Domain
 from waykeep.data.episodes import Episode
-from waykeep.data.sources import Source
-from waykeep.training.learner import Gradient, Learner, Losses
-
-
-class Options(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
-    """The [options] table of a method."""
+from waykeep.fitting import Gradient
+from waykeep.settings import Options
+from waykeep.training.learner import Learner, Losses
+from waykeep.training.objectives import Lessons
 
 
 class Method:
     """A method answers by return value and never steps the optimiser, so it works with every agent and objective."""
 
     options_type: type[Options] = Options
+    train_defaults: dict[str, Any] = {}  # keys of [train] that it sets, unless the user does
 
     def __init__(self, learner: Learner, options: Any, memory_size: int) -> None:
         self.learner, self.agent, self.options = learner, learner.agent, options
@@ -35,9 +33,13 @@ class Method:
     def begin_domain(self) -> None:
         """Prepare for a new stage."""
 
-    def losses(self, current: Source) -> Losses:
-        """Return one update's named, weighted losses."""
-        return self.learner.losses(self.learner.lessons(current))
+    def replay(self) -> Lessons:
+        """Return lessons on the memory, once it holds something. They share the current domain's rollout."""
+        return {}
+
+    def losses(self, current: Lessons) -> Losses:
+        """Return one update's named, weighted losses, given the current domain's lessons."""
+        return self.learner.losses(current | (self.replay() if self.memory.kept else {}))
 
     def redirect(self, gradient: Gradient) -> Gradient:
         """Return the gradient to clip and apply."""
@@ -48,7 +50,7 @@ class Method:
 
     def deploy(self) -> list[Follower]:
         """Return the agents to evaluate. If there are several, each episode takes the surest one's walk."""
-        return [self.agent]
+        return [self.learner.deployed]
 
     def snapshot(self) -> dict[str, Tensor]:
         """Return a copy of the policy's trainable weights."""

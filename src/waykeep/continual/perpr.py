@@ -5,10 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from waykeep.continual.method import Options
 from waykeep.continual.randr import RandR
 from waykeep.data.episodes import Episode
-from waykeep.training.config import Weight
+from waykeep.settings import Options, Weight
 
 
 class PerpROptions(Options, kw_only=True):

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from waykeep.continual.method import Method, Options
+from waykeep.continual.method import Method
 from waykeep.data.episodes import Episode
 from waykeep.data.sources import Source
 from waykeep.seeds import stream
-from waykeep.training.config import Weight
-from waykeep.training.learner import Losses
+from waykeep.settings import Options, Weight
 from waykeep.training.objectives import Lessons
 
 Reservoir = Literal["per-domain", "global"]
@@ -28,9 +27,6 @@ class RandR(Method):
     def replay(self) -> Lessons:
         weight = self.options.replay_weight
         return self.learner.lessons(self.memory_source(), "memory.", weight) if weight else {}
-
-    def losses(self, current: Source) -> Losses:
-        return self.learner.losses(self.learner.lessons(current) | (self.replay() if self.memory.kept else {}))
 
     def end_domain(self, episodes: Sequence[Episode]) -> None:
         random = stream(self.learner.seed, "admission", len(self.memory.shelves))

@@ -12,6 +12,8 @@ from waykeep.world.paths import Paths, distance_to_nearest, padded
 
 Task = Literal["r2r", "rxr", "ndh"]
 
+LONGEST_WALK = 2000  # viewpoints, turns aside
+
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
     id: str
@@ -36,6 +38,10 @@ def locate(graph: Graph, episodes: Sequence[Episode], viewpoints: Sequence[Seque
     nodes = []
     for episode, names in zip(episodes, viewpoints, strict=True):
         node_of = graph.nodes[episode.scan]
+        if len(names) > LONGEST_WALK:
+            raise InputError(
+                f"{episode.place}: it visits {len(names):,} viewpoints, and a walk may visit {LONGEST_WALK:,}."
+            )
         try:
             nodes.append([node_of[name] for name in names])
         except KeyError as error:

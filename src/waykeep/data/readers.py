@@ -1,20 +1,25 @@
 """The official R2R (and R4R), RxR guide and NDH files as episodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
-from waykeep.data.episodes import Episode, Task
+from waykeep.data.episodes import LONGEST_WALK, Episode, Task
+from waykeep.data.hub import from_hub
 from waykeep.errors import InputError, some
-from waykeep.files import PathLike, in_data, parse_json, plain_or_zipped, read_records
+from waykeep.files import PathLike, parse_json, read_records
+from waykeep.layouts import find, in_data
+from waykeep.plugins import Catalogue
 from waykeep.world.scans import ScanName
 
 Supervision = Literal["trusted", "planner", "player"]
-_Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+DATASETS = Catalogue[Callable[[Path, str], Iterable[Episode]]]("dataset", {})  # given the data folder and a split
+
+_Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=LONGEST_WALK)]
 _Heading = Annotated[float, msgspec.Meta(gt=-1e6, lt=1e6)]  # the bounds keep out NaN and infinity
 _LAYOUT = {"r2r": "R2R/R2R_{}.json", "r4r": "R4R/R4R_{}.json", "rxr": "RxR/rxr_{}_guide.jsonl", "ndh": "NDH/{}.json"}
 
@@ -25,6 +30,10 @@ class _R2R(msgspec.Struct):
     path: _Path
     heading: _Heading
     instructions: list[str]
+
+
+class _BarePath(_R2R):
+    instructions: list[str] = []
 
 
 class _RxR(msgspec.Struct):
@@ -59,12 +68,27 @@ class _NDH(msgspec.Struct):
     player_path: tuple[str, ...] = ()
 
 
-def split_file(data: Path, split: str) -> Path:
+class _EncodedNDH(msgspec.Struct):
+    """HAMT's copy, which has BERT's token ids for text and the player's whole walk for a path."""
+
+    instr_id: int | str
+    scan: ScanName
+    instr_encoding: list[Annotated[int, msgspec.Meta(ge=0, lt=30_522)]]
+    start_pano: str
+    start_heading: _Heading
+    end_panos: tuple[str, ...] = ()
+    nav_steps: tuple[str, ...] = ()
+    nav_idx: int = 0
+
+
+def split_name(split: str) -> str:
     """Return the file that a name such as `r2r/val_unseen` or `ndh/train` stands for. Any other name is a path."""
     dataset, _, name = split.partition("/")
-    if dataset in _LAYOUT and not Path(name).suffix:
-        return plain_or_zipped(data / _LAYOUT[dataset].format(name))
-    return in_data(data, split)
+    return _LAYOUT[dataset].format(name) if dataset in _LAYOUT and not Path(name).suffix else split
+
+
+def split_file(data: Path, split: str) -> Path:
+    return in_data(data, split) if split_name(split) == split else find(data, split_name(split))
 
 
 def read_episodes(file: PathLike, supervision: Supervision = "trusted") -> list[Episode]:
@@ -78,12 +102,21 @@ def read_episodes(file: PathLike, supervision: Supervision = "trusted") -> list[
             episodes = list(_r2r((parse_json(text, _R2R, place) for place, text in records), str(path)))
         case "rxr":
             episodes = [_rxr(parse_json(text, _RxR, place), str(path)) for place, text in records]
+        case "ndh" if "instr_encoding" in parse_json(records[0][1], dict[str, msgspec.Raw], path):
+            episodes = _encoded_ndh([parse_json(text, _EncodedNDH, place) for place, text in records], str(path))
         case "ndh":
             episodes = _ndh([parse_json(text, _NDH, place) for place, text in records], str(path), supervision)
     if not episodes:
         raise InputError(f"{path}: none of its paths has an instruction.")
     check_unique(episodes)
     return episodes
+
+
+def read_paths(file: Path) -> list[Episode]:
+    """Read an R2R file whose instructions may be absent, as one episode for each path that leads somewhere."""
+    records = (parse_json(text, _BarePath, place) for place, text in read_records(file))
+    episodes = _r2r((msgspec.structs.replace(record, instructions=[""]) for record in records), str(file))
+    return [episode for episode in episodes if episode.goals]
 
 
 def check_unique(episodes: list[Episode]) -> None:
@@ -95,7 +128,12 @@ def check_unique(episodes: list[Episode]) -> None:
 
 def _task(place: str, text: str | msgspec.Raw) -> Task:
     fields = parse_json(text, dict[str, msgspec.Raw], place)
-    telling: dict[str, Task] = {"instructions": "r2r", "instruction": "rxr", "dialog_history": "ndh"}
+    telling: dict[str, Task] = {
+        "instructions": "r2r",
+        "instruction": "rxr",
+        "dialog_history": "ndh",
+        "start_heading": "ndh",
+    }
     for field, task in telling.items():
         if field in fields:
             return task
@@ -142,6 +180,20 @@ def _ndh(records: list[_NDH], file: str, supervision: Supervision) -> list[Episo
         episodes.append(
             Episode(
                 name, "ndh", record.scan, text, start.heading, path, record.end_panos, group, file, "en", human_walk
+            )
+        )
+    return episodes
+
+
+def _encoded_ndh(records: list[_EncodedNDH], file: str) -> list[Episode]:
+    decode, episodes = from_hub("AutoTokenizer", "google-bert/bert-base-uncased").backend_tokenizer.decode, []
+    for record in records:
+        name, text = str(record.instr_id), decode(record.instr_encoding[1:-1], skip_special_tokens=False)
+        walk = _without_turns([record.start_pano, *record.nav_steps[record.nav_idx :]])
+        group = " ".join(record.nav_steps) or name  # the episodes of one game share its walk
+        episodes.append(
+            Episode(
+                name, "ndh", record.scan, text, record.start_heading, walk, record.end_panos, group, file, "en", walk
             )
         )
     return episodes

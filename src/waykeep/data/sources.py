@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
-import torch
 from msgspec import structs
 
+from waykeep import team
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.seeds import stream
@@ -51,18 +51,13 @@ class Alternating:
 
 
 @dataclass(frozen=True)
-class EnvironmentalDropout:
-    """One dropout mask over the feature channels for a whole batch: every episode, step and view (Tan et al. 2019)."""
+class Shared:
+    """This process's rows of another source's batches."""
 
     source: Source
-    rate: float
-    width: int
-    seed: int
 
     def draw(self, update: int, part: int) -> Batch:
-        batch = self.source.draw(update, part)
-        kept = stream(self.seed, "environment", update, part).random(self.width) >= self.rate
-        return replace(batch, scale=(torch.from_numpy(kept) / (1 - self.rate)).expand(len(batch), -1))
+        return self.source.draw(update, part)[team.rank() :: team.size()]
 
 
 @dataclass(frozen=True)

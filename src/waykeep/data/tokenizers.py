@@ -12,14 +12,16 @@ import msgspec
 
 from waykeep.data.hub import from_hub
 from waykeep.errors import InputError
-from waykeep.files import in_data, read_text
+from waykeep.files import read_text
+from waykeep.layouts import in_data
+from waykeep.settings import Options
 
 _RUNS = re.compile(r"(\W+)")
 _FIRST_WORDS = ["<PAD>", "<UNK>", "<EOS>"]
-_UNK, _EOS = 1, 2
+PAD, UNK, EOS = range(3)
 
 
-class TextConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class TextConfig(Options, kw_only=True):
     tokenizer: str = "words"  # EnvDrop's rules, or a Hugging Face name or folder
     vocabulary: str = ""  # for "words": a file such as train_vocab.txt, else counted from the training episodes
     min_count: int = 5
@@ -79,7 +81,7 @@ class Tokenizer(msgspec.Struct, dict=True):
         if self.pieces:
             ids = self._backend.encode(text).ids
         else:
-            ids = [len(self.words) - 1, *(self._word_ids.get(word, _UNK) for word in split_words(text)), _EOS]
+            ids = [len(self.words) - 1, *(self._word_ids.get(word, UNK) for word in split_words(text)), EOS]
         if len(ids) > self.length and self.cut == "inside":
             return [*ids[: self.length - 1], ids[-1]]
         return ids[-self.length :] if self.cut == "tail" else ids[: self.length]

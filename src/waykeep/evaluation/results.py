@@ -21,6 +21,11 @@ class Identity(msgspec.Struct, frozen=True):
     design_key: str  # equal for runs that differ only in their seed
     description: str  # of the agent and features
     synthetic: bool
+    # What EnvEdit's tables tell runs apart by.
+    edits: tuple[str, ...] = ()
+    mix: str = "episode"
+    speaker: str = ""  # with back translation, "plain" or "style"
+    members: tuple[tuple[str, ...], ...] = ()  # of an ensemble: the edits of each
 
 
 class Provenance(msgspec.Struct):
@@ -41,6 +46,7 @@ class Results(msgspec.Struct, kw_only=True):
     seconds: float = 0.0  # spent learning, evaluation aside
     decisions: int = 0  # steps walked with gradients
 
+    bleu: Scores = {}  # the speaker's on each split, with back translation
     # The rest is for continual runs.
     headline: str = "sr"
     average: Scores = {}  # means over domains of the last row (CVLN Eq. 3)
@@ -48,6 +54,7 @@ class Results(msgspec.Struct, kw_only=True):
     domains: list[str] = []  # in the order learnt
     untrained: list[Scores | None] = []
     matrix: list[list[Scores | None]] = []  # [stage][domain]; null beyond the next domain
+    added: int = 0  # 1 if the last domain was a building added to a finished run
     memory_size: int = 0
     memory_bytes: int = 0
     selection: Scores = {}  # with several agents: how often the domain's own was chosen, and the scores if it always is

@@ -21,11 +21,13 @@ from waykeep.data.tokenizers import Tokenizer
 from waykeep.errors import InputError, some
 from waykeep.evaluation.metrics import episode_scores, mean_scores
 from waykeep.evaluation.submissions import checked_walks
-from waykeep.experiments.config import Machine, Settings, convert, load_config
+from waykeep.experiments.config import Machine, Settings, load_config
 from waykeep.experiments.machine import pick_device, wants_bfloat16
-from waykeep.files import PathLike, data_folder
+from waykeep.files import PathLike
+from waykeep.layouts import data_folder
 from waykeep.progress import note
 from waykeep.rollout.loop import rollout, start_pose
+from waykeep.settings import convert
 from waykeep.training.learner import Learner
 from waykeep.training.objectives import Lesson, imitation_loss
 from waykeep.world.features import FeatureStore, Panorama, write_variant
@@ -113,7 +115,7 @@ class _Workloads:
 
         def first_batch(_: int) -> None:
             world = World(self.graph, FeatureStore(folder))
-            world.observe(start_pose(world, batch))
+            world.observe(start_pose(world.graph, batch))
 
         return first_batch
 
@@ -121,7 +123,7 @@ class _Workloads:
         world, graph = World(self.graph, FeatureStore(self.store(512))), self.graph
 
         def walk(batch: Batch) -> None:
-            pose, goal = start_pose(world, batch), batch.paths(graph).nodes[:, -1]
+            pose, goal = start_pose(world.graph, batch), batch.paths(graph).nodes[:, -1]
             while len(goal):
                 world.observe(pose)
                 moved = world.step(pose, graph.action_to(pose.node, graph.toward(pose.node, goal)))
@@ -141,7 +143,7 @@ class _Workloads:
         tokenizer = Tokenizer.build(config.text, (episode.instruction for episode in self.train))
         agent = build_agent(config.agent, tokenizer, world.width).to(self.device)
         learner = Learner(
-            agent, world, msgspec.structs.replace(train, a2c=0), 0, 100, wants_bfloat16(self.machine.precision)
+            agent, world, msgspec.structs.replace(train, a2c=0), 0, wants_bfloat16(self.machine.precision, self.device)
         )
 
         def update(repeat: int) -> None:

@@ -1,27 +1,28 @@
 """The [benchmark] table: which episodes a run learns from, in what domains, and which it is scored on."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from waykeep.agents.agent import Count
 from waykeep.data import domains as domain
 from waykeep.data.domains import Domain
 from waykeep.data.episodes import Episode
-from waykeep.data.readers import Supervision, check_unique, read_episodes, split_file
+from waykeep.data.readers import DATASETS, Supervision, check_unique, read_episodes, split_file
 from waykeep.errors import InputError, some
 from waykeep.evaluation.metrics import SplLength
-from waykeep.files import in_data
+from waykeep.layouts import in_data
 from waykeep.progress import note
+from waykeep.settings import Count, Options
 
 # The paper does not list its scans, so whole data need not give its counts. Validation counts vary most by scan.
 _LEAST_SHARES = 0.9, 0.6
+_BUILDING_HELD_OUT = 0.2
 
 
-class BenchmarkConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class BenchmarkConfig(Options, kw_only=True):
     name: str = "r2r"
     train: Annotated[list[str], msgspec.Meta(min_length=1)] = msgspec.field(default_factory=lambda: ["r2r/train"])
     val: list[str] = []
@@ -39,11 +40,16 @@ class BenchmarkConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
     scans: list[str] = []  # one domain each in a continual run; else the only scans trained in
     pool_scans: bool = False  # deal all scans into the domains, rather than take the largest
     held_out: Annotated[float, msgspec.Meta(gt=0, le=1e9)] = 20  # paths or dialogues per domain, if `val` is empty
+    buildings: list[str] = []  # folders from `waykeep building`, each a domain that is learnt after the others
     published: list[int] = []  # the paper's training and validation counts
     whole: dict[str, int] = {}  # how many episodes the official file of a split has
 
     @property
     def continual(self) -> bool:
+        return self.is_stream or bool(self.buildings)
+
+    @property
+    def is_stream(self) -> bool:
         return bool(self.manifest or self.groups or self.domains)
 
     def __post_init__(self) -> None:
@@ -59,6 +65,11 @@ class Benchmark:
     splits: dict[str, list[Episode]]  # scored at the end
     extra: list[Episode]
     files: dict[str, Path]
+    supplied: dict[str, list[Episode]]  # the splits that plug-ins read
+
+    @property
+    def headline(self) -> str:
+        return "gp" if self.domains[0].train[0].task == "ndh" else "sr"
 
     @property
     def train(self) -> list[Episode]:
@@ -70,10 +81,17 @@ class Benchmark:
 
 
 def read_split(config: BenchmarkConfig, data: Path, split: str) -> list[Episode]:
+    dataset, _, name = split.partition("/")
+    if dataset in DATASETS:
+        episodes = [msgspec.structs.replace(e, file=e.file or split) for e in DATASETS[dataset](data, name)]
+        if not episodes:
+            raise InputError(f"{split}: the data set {dataset} gave no episodes.")
+        check_unique(episodes)
+        return episodes
     path = split_file(data, split)
     if not path.exists():
         without = ", or train without it: --set benchmark.extra=[]" if split in config.extra else "."
-        raise InputError(f"{path}: no such file. Point --data at the folder that holds it{without}")
+        raise InputError(f"{path}: no such file. Point --data at its folder, or try `waykeep data get`{without}")
     episodes = read_episodes(path, config.supervision)
     if len(episodes) < config.whole.get(split, 0):
         raise InputError(
@@ -88,21 +106,52 @@ def read_split(config: BenchmarkConfig, data: Path, split: str) -> list[Episode]
 
 
 def load_benchmark(config: BenchmarkConfig, data: Path, seed: int) -> Benchmark:
+    benchmark = _published(config, data, seed)
+    for name in config.buildings:
+        benchmark = _with_building(benchmark, in_data(data, name))
+    return benchmark
+
+
+def _with_building(benchmark: Benchmark, folder: Path) -> Benchmark:
+    """Add a last domain. An ordinary run becomes the first of two, scored on all its splits that have goals."""
+    file, known = split_file(folder, "r2r/train"), benchmark.domains
+    if not file.exists():
+        raise InputError(f"{file}: no such file. Have a run's speaker write it: waykeep building ... --run RUN")
+    episodes = [
+        msgspec.structs.replace(e, id=f"{e.scan}-{e.id}", group=f"{e.scan}-{e.group}") for e in read_episodes(file)
+    ]
+    scans = tuple(sorted({episode.scan for episode in episodes}))
+    if taken := set(scans) & {episode.scan for episode in benchmark.episodes}:
+        raise InputError(f"{folder}: the run already has a scan named {some(taken)}. Give the building another --name.")
+    if not known[0].val:
+        known = [replace(known[0], val=tuple(e for split in benchmark.splits.values() for e in split if e.goals))]
+        if not known[0].val:
+            raise InputError("The run has no benchmark.val to measure forgetting on, so it cannot learn a building.")
+    train, val = domain.hold_out(episodes, _BUILDING_HELD_OUT)
+    domains = [*known, Domain("+".join(scans), scans, tuple(train), tuple(val))]
+    splits, files = {"val": [e for each in domains for e in each.val]}, benchmark.files | {domains[-1].name: file}
+    return replace(benchmark, domains=domains, splits=splits, files=files)
+
+
+def _published(config: BenchmarkConfig, data: Path, seed: int) -> Benchmark:
     read = {split: read_split(config, data, split) for split in config.train + config.val + config.extra}
-    files = {split: split_file(data, split) for split in read}
+    supplied = {split: episodes for split, episodes in read.items() if split.partition("/")[0] in DATASETS}
+    files = {split: split_file(data, split) for split in read if split not in supplied}
     train, val, extra = (
         [e for split in names for e in read[split]] for names in (config.train, config.val, config.extra)
     )
-    for episode in train + extra + (val if config.continual else []):
+    for episode in train + extra + (val if config.is_stream else []):
         if not episode.goals:
             raise InputError(f"{episode.place}: it has no goal, as in a test split, so it cannot be learnt or scored.")
 
-    if not config.continual:
+    if not config.is_stream:
         if unknown := set(config.scans) - {episode.scan for episode in train}:
             raise InputError(f"Scan {some(sorted(unknown))} of benchmark.scans has no training episodes.")
         train, extra = ([e for e in part if not config.scans or e.scan in config.scans] for part in (train, extra))
         whole = Domain(config.name, tuple(sorted({episode.scan for episode in train + extra})), tuple(train))
-        return Benchmark([whole], {split_label(split, config.val): read[split] for split in config.val}, extra, files)
+        return Benchmark(
+            [whole], {split_label(split, config.val): read[split] for split in config.val}, extra, files, supplied
+        )
 
     check_unique(train + val)
     if config.manifest:
@@ -111,7 +160,7 @@ def load_benchmark(config: BenchmarkConfig, data: Path, seed: int) -> Benchmark:
     else:
         groups = _groups(config, train, val)
         domains = domain.curriculum(domain.make_domains(groups, train, val, config.held_out), seed)
-    benchmark = Benchmark(domains, {"val": [episode for each in domains for episode in each.val]}, [], files)
+    benchmark = Benchmark(domains, {"val": [episode for each in domains for episode in each.val]}, [], files, supplied)
     _compare_counts(config, benchmark)
     return benchmark
 

@@ -1,26 +1,31 @@
 """A run's settings, and how presets, files and --set combine into them."""
 
-import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from waykeep.agents.agent import Count
-from waykeep.agents.catalogue import AgentConfig
-from waykeep.agents.envdrop import EnvDropConfig
+from waykeep.agents.catalogue import agent_config
 from waykeep.continual.catalogue import METHODS
 from waykeep.data.tokenizers import TextConfig
+from waykeep.editing.spade_training import SpadeConfig
+from waykeep.editing.style_training import StyleConfig
 from waykeep.errors import InputError, some
 from waykeep.experiments.benchmarks import BenchmarkConfig
 from waykeep.experiments.features import FeaturesConfig
 from waykeep.experiments.start import StartConfig
-from waykeep.files import PathLike, read_text
+from waykeep.files import PathLike, flatten, read_text
+from waykeep.settings import Count, Options, convert
+from waykeep.speaker.back_translation import BackTranslationConfig
+from waykeep.speaker.training import SpeakerConfig
 from waykeep.training.config import TrainConfig
 
 PRESETS = Path(__file__).parent / "presets"
+SWEEP_TABLES = ("sweep", "ensemble", "slurm")  # a single run ignores them
+
 Settings = Mapping[str, Any]  # dotted keys, as --set takes them
 Table = dict[str, Any]
 
@@ -30,7 +35,7 @@ class MemoryConfig(msgspec.Struct, forbid_unknown_fields=True):
     share: Annotated[float, msgspec.Meta(ge=0, le=1)] = 0.03  # of the stream's training episodes
 
 
-class Machine(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class Machine(Options, kw_only=True):
     device: str = "auto"
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
@@ -43,9 +48,20 @@ class Config(Machine, kw_only=True):
     benchmark: BenchmarkConfig = msgspec.field(default_factory=BenchmarkConfig)
     features: FeaturesConfig = msgspec.field(default_factory=FeaturesConfig)
     text: TextConfig = msgspec.field(default_factory=TextConfig)
-    agent: AgentConfig = msgspec.field(default_factory=EnvDropConfig)
+    agent: Any = {}  # a table, until `as_config` knows its kind
     start: StartConfig = msgspec.field(default_factory=StartConfig)
     train: TrainConfig = msgspec.field(default_factory=TrainConfig)
+    edits: dict[str, Table] = {}  # a `kind` and its options, for each name in train.edits that needs them
+    style: StyleConfig = msgspec.field(default_factory=StyleConfig)
+    spade: SpadeConfig = msgspec.field(default_factory=SpadeConfig)
+    speaker: SpeakerConfig = msgspec.field(default_factory=SpeakerConfig)
+    back_translation: BackTranslationConfig = msgspec.field(default_factory=BackTranslationConfig)
+
+    def __post_init__(self) -> None:
+        if self.back_translation.updates and self.train.mix == "stages":
+            raise ValueError("back translation mixes edits within a batch, so train.mix cannot be stages")
+        if self.start.run and not self.benchmark.buildings:
+            raise ValueError("start.run is for learning one more building; use `waykeep learn`")
 
 
 def preset_names() -> list[str]:
@@ -72,63 +88,61 @@ def read_table(source: PathLike, beside: Path = Path(), within: tuple[Path, ...]
     # What a file says outright also beats what its base tuned for one method.
     said = dict(flatten(table))
     tuned = {key: value for key, value in flatten(inherited.pop("tuned", {})) if key.partition(".")[2] not in said}
-    return _layer(inherited | {"tuned": _nest(tuned)}, table)
+    return _merge(inherited | {"tuned": _nest(tuned)}, table)
 
 
-def load_config(source: PathLike, settings: Settings | None = None) -> Config:
-    """Return the file's settings, under its `[tuned.<method>]` table, under the given ones."""
-    table, given = read_table(source), _nest(settings or {})
-    table.pop("sweep", None)
-    tuned = table.pop("tuned", {})
+def load_config(source: PathLike | None, settings: Settings | None = None) -> Config:
+    """Return the method's defaults, under the file's settings, under its `[tuned.<method>]`, under the given ones."""
+    table, given = read_table(source) if source else {}, _nest(settings or {})
+    for key in SWEEP_TABLES:
+        table.pop(key, None)
+    tuned, source = table.pop("tuned", {}), source or "settings"
     method = str(given.get("method", table.get("method", "vanilla")))
     if unknown := [name for name in [method, *tuned] if name not in METHODS]:
         raise InputError(f"{source}: no method is named {some(unknown)}. The methods are {', '.join(METHODS)}.")
     if method != table.get("method", method):
         table.pop("options", None)  # they were the other method's
-    table = _layer(_layer(table, tuned.get(method, {})), given)
-    config = convert(table, Config, source)
+    layers = {"train": METHODS[method].train_defaults}, table, tuned.get(method, {}), given
+    config = as_config(reduce(_merge, layers), source)
     config.options = msgspec.to_builtins(convert(config.options, METHODS[method].options_type, source, "options"))
     return config
 
 
-def convert(table: Any, shape: Any, source: object, key: str = "") -> Any:
-    try:
-        return msgspec.convert(table, shape)
-    except msgspec.ValidationError as error:
-        message = re.sub(r"`\$\.?", f"`{key}." if key else "`", str(error))
-        message += f" - at `{key}`" if key and " - at " not in message else ""
-        raise InputError(f"{source}: {message}. The keys are listed in docs/config.md.") from error
+def as_config(table: Table, source: object) -> Config:
+    config = convert(table, Config, source)
+    config.agent = agent_config(convert(config.agent, Table, source, "agent"), source)
+    return config
 
 
-def flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def as_table(config: Config) -> Table:
+    """Return a config as TOML can hold it, which has no null."""
+    return {
+        key: {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
+        for key, value in msgspec.to_builtins(config).items()
+    }
 
 
 def _nest(settings: Settings) -> Table:
     table: Table = {}
     for key, value in flatten(settings):
-        value = str(value) if isinstance(value, Path) else value
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        table = _merge(table, value)
+        *parents, last = key.split(".")
+        inner = table
+        for parent in parents:
+            if not isinstance(inner := inner.setdefault(parent, {}), dict):
+                raise InputError(f"{key}: {parent} is also set to a single value. Set one or the other.")
+        inner[last] = str(value) if isinstance(value, Path) else value
     return table
 
 
-def _layer(under: Table, over: Table) -> Table:
-    """Merge two layers of settings. A run has one start, so the upper layer's replaces the lower's."""
-    return _merge(under | {"start": {}} if "start" in over else under, over)
-
-
 def _merge(under: Table, over: Table) -> Table:
-    """Lay one table over another. A table of another `kind`, such as another agent's, replaces the old one whole."""
     merged = dict(under)
     for key, value in over.items():
-        old = merged.get(key)
-        both_tables = isinstance(old, dict) and isinstance(value, dict)
-        same_kind = both_tables and len({str(table["kind"]) for table in (merged[key], value) if "kind" in table}) < 2
-        merged[key] = _merge(merged[key], value) if same_kind else value
+        merged[key] = _merge(merged[key], value) if _blend(key, merged.get(key), value) else value
     return merged
+
+
+def _blend(key: str, old: object, new: object) -> bool:
+    """Tables blend, unless the new one is of another `kind`, such as another agent's, or is a run's one start."""
+    if not (isinstance(old, dict) and isinstance(new, dict)) or key == "start":
+        return False
+    return len({str(table["kind"]) for table in (old, new) if "kind" in table}) < 2

@@ -3,16 +3,16 @@
 import platform
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import msgspec
 
 from waykeep.errors import InputError
 from waykeep.evaluation.results import FORMAT, Identity, Provenance, Results
-from waykeep.experiments.config import Config, flatten, load_config
-from waykeep.files import read_versioned, write_bytes, write_json
+from waykeep.experiments.config import Config, as_config, as_table, read_table
+from waykeep.files import flatten, read_versioned, refuse_changes, write_bytes, write_json
 
-_MAY_CHANGE = ("device", "train.checkpoint_seconds")
+_MAY_CHANGE = ("device", "train.checkpoint_seconds", "train.tensorboard", "features.batch")
 
 
 class RunFolder:
@@ -20,6 +20,7 @@ class RunFolder:
         self.path = path
         self.config, self.provenance, self.results = path / "config.toml", path / "run.json", path / "results.json"
         self.checkpoint, self.agent = path / "checkpoint.safetensors", path / "agent.safetensors"
+        self.speaker = path / "speaker.safetensors"
         self.domains, self.log = path / "domains.json", path / "log.jsonl"
 
     def claim(self, config: Config, identity: Identity, inputs: dict[str, str]) -> None:
@@ -27,29 +28,42 @@ class RunFolder:
         if self.provenance.exists():
             self.check_same(config, inputs)
             return
-        if self.config.exists() and load_config(self.config) != config:
+        if self.config.exists() and self.read_config() != config:
             raise InputError(f"{self.config}: it would be overwritten. Choose another folder with --out.")
+        ours = self.results, self.checkpoint, self.agent, self.speaker, self.domains, self.log
         if taken := [
-            path for path in (self.results, self.checkpoint, self.agent, self.domains, self.log) if path.exists()
+            path for path in (*ours, *(self.path / n for n in ("predictions", "scores", "walks"))) if path.exists()
         ]:
             raise InputError(f"{taken[0]}: it would be overwritten. Choose another folder with --out.")
-        versions = {name: version(name) for name in ("waykeep", "torch", "numpy")} | {
-            "python": platform.python_version()
-        }
-        write_bytes(self.config, msgspec.toml.encode(config))
-        write_json(self.provenance, Provenance(FORMAT, identity, versions, inputs), indent=2)
+        write_bytes(self.config, msgspec.toml.encode(as_table(config)))
+        write_json(self.provenance, Provenance(FORMAT, identity, versions(), inputs), indent=2)
 
     def check_same(self, config: Config, inputs: dict[str, str] | None = None) -> None:
         recorded = self.read_provenance().inputs
-        before, now = (dict(flatten(msgspec.to_builtins(each))) for each in (load_config(self.config), config))
-        differences = [
-            f"{key} was {before.get(key)!r} and is now {now.get(key)!r}"
-            for key in before | now
-            if before.get(key) != now.get(key) and key not in _MAY_CHANGE
-        ] or [f"{name} has changed" for name in inputs or {} if inputs and recorded.get(name) != inputs[name]]
-        if differences:
-            listed = "".join(f"\n  {difference}" for difference in differences)
-            raise InputError(f"{self.path} holds a different run. Undo the change, or use another --out.{listed}")
+        before, now = (
+            {key: value for key, value in flatten(msgspec.to_builtins(each)) if key not in _MAY_CHANGE}
+            for each in (self.read_config(), config)
+        )
+        refuse_changes(self.path, before, now)
+        if inputs:
+            refuse_changes(
+                self.path, *({f"the SHA-256 of {k}": v[:12] for k, v in d.items()} for d in (recorded, inputs))
+            )
+
+    def walks(self, name: str) -> Path:
+        return self.path / "walks" / f"{name}.json"
+
+    def read_config(self) -> Config:
+        return as_config(read_table(self.config), self.config)
+
+    def finished(self) -> Self:
+        """Return this folder, if it holds a finished run's agent."""
+        self.read_provenance()
+        if not self.results.exists():
+            raise InputError(f"{self.path}: the run is not finished. Give its `waykeep run` command again.")
+        if not self.config.exists():
+            raise InputError(f"{self.path}: it holds an ensemble's scores, and no agent. Give the members' folders.")
+        return self
 
     def read_provenance(self) -> Provenance:
         if not self.provenance.exists():
@@ -59,9 +73,6 @@ class RunFolder:
     def read_results(self) -> Results:
         return read_versioned(self.results, Results, FORMAT)
 
-    def write_log(self, lines: list[dict[str, Any]], after: int) -> int:
-        """Write lines after the first `after` bytes, dropping what a broken run logged past its checkpoint."""
-        with self.log.open("ab") as log:
-            log.truncate(min(after, log.tell()))
-            log.write(msgspec.json.Encoder().encode_lines(lines))
-        return self.log.stat().st_size
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("waykeep", "torch", "numpy")} | {"python": platform.python_version()}

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from waykeep.evaluation.results import Identity
-from waykeep.experiments.config import Config, Settings, flatten
-from waykeep.files import PathLike
+from waykeep.experiments.config import Config, Settings
+from waykeep.files import PathLike, flatten
 
 _LONGEST_NAME = 80
 _SHAPES_A_TABLE = ("benchmark.", "agent.", "features.")
@@ -32,6 +33,21 @@ def identify(source: PathLike, settings: Settings, config: Config) -> Identity:
         design_key=_key(table | {"seed": None, "device": None}),
         description=", ".join([f"{table['agent']['kind']} agent", config.features.describe(), *setting]),
         synthetic=config.benchmark.houses > 0,
+        edits=tuple(config.train.edits),
+        mix=config.train.mix,
+        speaker=("plain" if config.speaker.style == "none" else "style") if config.back_translation.updates else "",
+    )
+
+
+def ensemble_identity(members: Sequence[Identity]) -> Identity:
+    first, edits = members[0], tuple(member.edits for member in members)
+    shared = {key: value for key, value in first.settings.items() if all(m.settings.get(key) == value for m in members)}
+    return msgspec.structs.replace(
+        first,
+        settings=shared | {"ensemble": len(members)},
+        design_key=_key([member.design_key for member in members]),
+        edits=(),
+        members=edits,
     )
 
 

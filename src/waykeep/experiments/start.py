@@ -14,18 +14,21 @@ from waykeep.agents.importing.pretrained import from_pretraining, from_text_enco
 from waykeep.agents.transformer import TransformerConfig
 from waykeep.data.tokenizers import TextConfig, Tokenizer
 from waykeep.errors import InputError
-from waykeep.files import in_data
 from waykeep.imagery.sentences import embed, reduction
+from waykeep.layouts import in_data
 from waykeep.progress import note
+from waykeep.settings import Options
 
 
-class StartConfig(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class StartConfig(Options, kw_only=True):
     """With none of these, the weights are random."""
 
     checkpoint: str = ""  # a fine-tuned agent of the original code
     pretrained: str = ""  # an OSCAR, PREVALENT or HAMT pre-training file
     text_encoder: str = ""  # a Hugging Face BERT or XLM-R, whose tokenizer comes with it
     word_encoder: str = ""  # a sentence encoder, whose embedding of each token starts the word table
+
+    run: str = ""  # a finished run to carry on from, as `waykeep learn` sets it
 
     def __post_init__(self) -> None:
         if sum(map(bool, msgspec.structs.astuple(self))) > 1:

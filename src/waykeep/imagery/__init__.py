@@ -1,1 +1,1 @@
-"""Where view features come from: generated houses and caption encoders."""
+"""Where view features come from: panoramas, generated houses, and image and caption encoders."""

@@ -10,16 +10,16 @@ import torch
 from torch import Tensor
 
 from waykeep.errors import InputError
-from waykeep.files import PathLike, cache_entry, data_folder, digest, read_json, sole_writer
+from waykeep.files import PathLike, cache_entry, digest, read_json, sole_writer
 from waykeep.imagery.household import household_sentences
-from waykeep.imagery.sentences import embed, reduction
+from waykeep.imagery.sentences import SPREAD, embed, reduction
+from waykeep.layouts import data_folder
 from waykeep.progress import note, track
 from waykeep.world import geometry
 from waykeep.world.features import FeatureStore, Panorama, has_variant, write_variant
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH = 64
-_SPREAD = 0.3  # at 1, image features drown an agent's angle features early in training
 _RECIPE = 1  # raise it when the same captions and settings would give other features
 _Captions = dict[str, Annotated[list[str], msgspec.Meta(min_length=1)]]
 
@@ -48,13 +48,17 @@ def caption_features(
     return FeatureStore(folder)
 
 
+def read_captions(path: Path) -> dict[str, list[str]]:
+    return read_json(path, _Captions)
+
+
 def _panoramas(files: list[Path], encoder: str, width: int) -> Iterator[Panorama]:
-    scans = {path: read_json(path, _Captions) for path in files}
+    scans = {path: read_captions(path) for path in files}
     reduce = reduction(embed(encoder, household_sentences()), width)
     for path in track(list(scans), "Encoding captions"):
         captions = scans[path]
         # Embeddings are cached scan by scan, so a broken build resumes and another width costs nothing.
-        embedded = _SPREAD * reduce(embed(encoder, [text for texts in captions.values() for text in texts]))
+        embedded = SPREAD * reduce(embed(encoder, [text for texts in captions.values() for text in texts]))
         around = embedded.split([len(texts) for texts in captions.values()])
         for viewpoint, vectors in zip(captions, around, strict=True):
             yield Panorama(str(path), path.name.partition(".json")[0], viewpoint, _to_views(vectors).numpy())

@@ -1,5 +1,6 @@
 """Generated houses: seeded rooms, doors and furniture with real dimensions, and a navigation graph through them."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -7,8 +8,9 @@ import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from waykeep.seeds import stream
-from waykeep.world.scans import Scan
+from waykeep.world.scans import Scan, level_rotation
 
+RECIPE = 2  # raise it when the same number would give another house, or another picture of it
 EYE_HEIGHT = 1.5
 DOOR_WIDTH, DOOR_HEIGHT = 1.1, 2.1
 COLOURS = {
@@ -79,12 +81,14 @@ class Room:
 class House:
     name: str
     height: float
-    wall_colour: np.ndarray  # RGB from 0 to 255
-    floor_colour: np.ndarray
     rooms: list[Room]
     doors: dict[tuple[int, int], np.ndarray]  # the middle of the opening between two rooms
     walls: np.ndarray  # [segments, 2 ends, 2], floor to ceiling; the doors are the gaps
     scan: Scan  # five viewpoints for each room (its centre, then one by each piece), then one in each door
+
+
+def house_number(scan: str) -> int | None:
+    return int(found[1]) if (found := re.fullmatch(r"house(\d+)", scan)) else None
 
 
 def generate_house(number: int) -> House:
@@ -96,14 +100,15 @@ def generate_house(number: int) -> House:
     kinds = random.permutation(list(ROOMS)).tolist()
     rooms = [_room(kind, np.array(cell), random) for kind, cell in zip(kinds, cells, strict=False)]
     doors = _doors(rooms, np.array(list(np.ndindex(shape))), random)
-    look = random.uniform(170, 245, 3), random.uniform(70, 190, 3)
-    return House(name, random.uniform(2.5, 3.1), *look, rooms, doors, _walls(rooms, doors), _scan(name, rooms, doors))
+    return House(name, random.uniform(2.5, 3.1), rooms, doors, _walls(rooms, doors), _scan(name, rooms, doors))
 
 
 def _room(kind: str, bounds: np.ndarray, random: np.random.Generator) -> Room:
     centre, size = bounds.mean(1), bounds[:, 1] - bounds[:, 0]
     furniture = []
-    for name, corner in zip(random.permutation(ROOMS[kind]).tolist(), _CORNERS, strict=False):
+    names = random.permutation(ROOMS[kind]).tolist()
+    names.remove(next(name for name in reversed(names) if name != ROOMS[kind][0]))  # every bedroom has its bed
+    for name, corner in zip(names, _CORNERS, strict=True):
         _, width, depth, height = PIECES[name]
         outer = centre + corner * (size / 2 - 0.05)
         low, high = np.sort([outer, outer - corner * random.permutation([width, depth])], 0)
@@ -141,4 +146,10 @@ def _scan(name: str, rooms: list[Room], doors: dict[tuple[int, int], np.ndarray]
     for door, joined in enumerate(doors, len(spots)):
         edges[door, [5 * room for room in joined]] = True
     positions = np.column_stack([floor, np.full(len(floor), EYE_HEIGHT)])
-    return Scan(name, [f"v{index:03d}" for index in range(len(floor))], positions, edges | edges.T)
+    return Scan(
+        name,
+        [f"v{index:03d}" for index in range(len(floor))],
+        positions,
+        edges | edges.T,
+        np.array([level_rotation(0.0)] * len(floor)),
+    )

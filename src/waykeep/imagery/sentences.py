@@ -13,6 +13,7 @@ from waykeep.data.hub import from_hub
 from waykeep.errors import InputError
 from waykeep.files import cache_entry, replacing, sole_writer
 
+SPREAD = 0.3  # of reduced features; at 1, they drown an agent's angle features early in training
 _BATCH = 48
 
 

@@ -13,6 +13,10 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "[": "{[}",  # or the row before would take it for its option
+    "]": "{]}",
+    "*": "{*}",
+    "′": "$'$",
     "±": r"$\pm$",
     "−": "$-$",
 }
@@ -35,29 +39,36 @@ def as_markdown(table: Table) -> str:
 def as_csv(table: Table) -> str:
     """Give each mean, spread and interval end its own column, so that programs read numbers."""
     columns = []
-    for name, *cells in zip(table.header, *table.rows, strict=True):
+    for number, (name, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
+        if number < table.text_columns:
+            columns.append([_inert(text) for text in (name, *cells)])
+            continue
         parts = [
-            re.findall(r"[-+]?[\d.]+", cell.replace(",", "")) if _FIGURES.fullmatch(cell) else [cell] for cell in cells
+            re.findall(r"[-+]?[\d.]+", cell.replace(",", "")) if _FIGURES.fullmatch(cell) else [_inert(cell)]
+            for cell in cells
         ]
         if any(cell.endswith("]") and _FIGURES.fullmatch(cell) for cell in cells):
             names = [name, f"{name} low", f"{name} high"]
         else:
             names = [name, f"{name} sd"][: max(map(len, parts))]
-        columns += [[label, *(part[i] if i < len(part) else "" for part in parts)] for i, label in enumerate(names)]
+        columns += [
+            [_inert(label), *(part[i] if i < len(part) else "" for part in parts)] for i, label in enumerate(names)
+        ]
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_inert, line) for line in zip(*columns, strict=True))
+    csv.writer(text, lineterminator="\n").writerows(zip(*columns, strict=True))
     return text.getvalue()
 
 
 def _inert(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) and not _FIGURES.fullmatch(cell) else cell
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def as_latex(table: Table) -> str:
     escapes = str.maketrans(_LATEX)
     header, *rows = (
-        " & ".join(cell.translate(escapes) for cell in line) + r" \\" for line in [table.header, *table.rows]
+        " & ".join(" ".join(cell.split()).translate(escapes) for cell in line) + r" \\"
+        for line in [table.header, *table.rows]
     )
     columns = "l" + "r" * (len(table.header) - 1)
     return "\n".join(

@@ -30,7 +30,7 @@ class _Logged(msgspec.Struct):
 
 
 def plots(section: Section) -> Iterator[Plot]:
-    example, rows = section.example, [row for row in section.main_rows if row.results]
+    example, rows = section.example, [row for row in section.main_rows if row.results and not row.identity.members]
     if example and example.matrix:
         metric, name = example.headline, METRICS[example.headline]
         yield Plot(
@@ -46,7 +46,7 @@ def plots(section: Section) -> Iterator[Plot]:
                 f"Figure 4. Stability and plasticity in {name} after {stage} domains",
                 _trade_offs(staged, name),
             )
-    elif example:
+    elif example and rows:
         yield Plot(
             "curves",
             "Learning curves",
@@ -119,7 +119,7 @@ def _training(runs: Sequence[Run], rows: Sequence[Row], metric: str) -> Figure:
     loss_axes = figure.add_subplot(1 + scored, 1, 1, xlabel="updates", ylabel="training loss")
     score_axes = figure.add_subplot(2, 1, 2, xlabel="updates", ylabel=METRICS[metric]) if scored else loss_axes
     for row in rows:
-        for run in row.finished:
+        for run in row.finished if len(rows) < 4 else row.finished[:1]:
             log, label = logs[run.folder], f"{_label(row)}, seed {run.identity.seed}"
             points = np.array([(line.update, sum(line.losses.values())) for line in log]).reshape(-1, 2)
             smoothed = np.array([part.mean(0) for part in np.array_split(points, _CURVE_POINTS) if len(part)]).reshape(
@@ -130,5 +130,5 @@ def _training(runs: Sequence[Run], rows: Sequence[Row], metric: str) -> Figure:
                 curve = [(line.update, line.scores[split][metric]) for line in log if line.scores]
                 score_axes.plot(*zip(*curve, strict=True), marker="o", markersize=3, label=f"{label}, {split}")
     for axes in figure.axes:
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, fontsize=8)
     return figure

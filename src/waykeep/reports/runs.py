@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ NAMES = {
     "perpr": "PerpR",
     "perpr-rev": "PerpR-Rev",
     "esr": "ESR",
+    "keep": "Keep",
 }
 
 
@@ -31,9 +31,8 @@ class Run:
     identity: Identity
     results: Results | None  # None until it finishes
 
-    @cached_property
-    def episodes(self) -> EpisodeScores:
-        return read_json(self.folder / "scores" / "val.json", EpisodeScores)
+    def episodes(self, split: str) -> EpisodeScores:
+        return read_json(self.folder / "scores" / f"{split}.json", EpisodeScores)
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,10 @@ class Row:
     def label(self) -> str:
         apart = ", ".join(f"{key}={value}" for key, value in self.settings.items())
         return NAMES.get(self.method, self.method) + (f" ({apart})" if apart else "")
+
+    @property
+    def identity(self) -> Identity:
+        return self.runs[0].identity
 
     @property
     def is_resized(self) -> bool:
@@ -83,6 +86,12 @@ class Section:
     @property
     def example(self) -> Results | None:
         return next((results for row in self.rows for results in row.results), None)
+
+    @property
+    def split(self) -> str:
+        """Return the split that ordinary runs are compared on: the last that has scores."""
+        ordinary = self.example.splits if self.example and not self.example.matrix else {}
+        return next((name for name, scores in reversed(ordinary.items()) if scores), "")
 
     @property
     def main_rows(self) -> list[Row]:

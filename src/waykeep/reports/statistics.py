@@ -38,10 +38,10 @@ def paired_interval(
     return float(np.mean(means)), float(low), float(high)
 
 
-def difference(row: Row, baseline: Row, metric: str) -> tuple[float, float, float] | None:
+def difference(row: Row, baseline: Row, metric: str, split: str) -> tuple[float, float, float] | None:
     """Return `paired_interval` over the seeds that both rows finished, or None if they share no seed and episodes."""
-    theirs = {run.identity.seed: run.episodes for run in baseline.finished}
-    pairs = [(run.episodes, theirs[run.identity.seed]) for run in row.finished if run.identity.seed in theirs]
+    theirs = {run.identity.seed: run.episodes(split) for run in baseline.finished}
+    pairs = [(run.episodes(split), theirs[run.identity.seed]) for run in row.finished if run.identity.seed in theirs]
     if not pairs or any(sorted(side.ids) != sorted(pairs[0][0].ids) for pair in pairs for side in pair):
         return None
     by_id = [[np.array(side.scores[metric])[np.argsort(side.ids)] for side in pair] for pair in pairs]

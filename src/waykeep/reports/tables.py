@@ -38,6 +38,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+    text_columns: int = 1  # the first so many are never figures, whatever they look like
 
 
 def tables(section: Section) -> list[Table]:
@@ -50,6 +51,7 @@ def tables(section: Section) -> list[Table]:
     reversal = [row for row in (plain("perpr"), plain("perpr-rev")) if row] if plain("perpr-rev") else []
     ablations = [row for row in section.rows if row.is_ablation]
     found = [
+        _added(rows, metric),
         _comparison("table1", "Table 1. Methods", rows, plain("vanilla"), metric),
         _memory_sizes(resized, plain("vanilla"), metric),
         _comparison("table3", "Table 3. Reversing PerpR's memory", reversal, plain("perpr"), metric),
@@ -73,46 +75,63 @@ def trade_off(results: Results, measure: str) -> float | None:
     return measures(*results.table(results.headline), results.headline, stage).get(measure)
 
 
-def _cell(row: Row, read: Callable[[Results], float | None]) -> str:
+def cell(row: Row, read: Callable[[Results], float | None]) -> str:
     return mean_and_spread(row.values(read)) if row.results else "missing"
 
 
-def _count(row: Row) -> str:
+def count(row: Row) -> str:
     done, planned = len(row.results), len(row.runs)
     return str(done) if done == planned else f"{done} of {planned}"
 
 
-def _versus(row: Row, baseline: Row, metric: str) -> str:
+def versus(row: Row, baseline: Row, metric: str, split: str = "val") -> str:
     if row is baseline:
         return ""
-    found = difference(row, baseline, metric)
+    found = difference(row, baseline, metric, split)
     return "{:+.1f} [{:+.1f}, {:+.1f}]".format(*found) if found else "missing"
 
 
 def _comparison(name: str, title: str, rows: Sequence[Row], baseline: Row | None, headline: str) -> Table:
     metrics = ["gp"] if headline == "gp" else ["spl", "sr", "ne"]
     header = ["Method", "n", *(f"Avg{METRICS[metric]}" for metric in metrics)]
-    cells = [[row.label, _count(row), *(_cell(row, lambda r: r.average[m]) for m in metrics)] for row in rows]
+    cells = [[row.label, count(row), *(cell(row, lambda r: r.average[m]) for m in metrics)] for row in rows]
     note = "Mean ± standard deviation over n curricula."
     if baseline:
         header += [f"{METRICS[metric]} − {baseline.label}" for metric in metrics]
         for line, row in zip(cells, rows, strict=True):
-            line.extend(_versus(row, baseline, metric) for metric in metrics)
+            line.extend(versus(row, baseline, metric) for metric in metrics)
     return Table(name, title, header, cells, f"{note} {_INTERVALS}" if baseline else note)
+
+
+def _added(rows: Sequence[Row], metric: str) -> Table:
+    """Return what learning one more building gained in it and cost elsewhere."""
+    cells = []
+    for row in rows:
+        for results in (results for results in row.results if results.added):
+            before, after = results.table(metric)[0][-2:]
+            for name, part in (f"{results.domains[-1]} (new)", slice(-1, None)), ("Earlier domains", slice(-1)):
+                was, now = before[part].mean(), after[part].mean()
+                cells.append([row.label, name, f"{was:.1f}", f"{now:.1f}", f"{now - was:+.1f}"])
+    header = ["Method", "Where", f"{METRICS[metric]} before", "After", "Change"]
+    note = "On held-out episodes. In the new building, a speaker may have written them."
+    return Table("added", "Gained and forgotten", header, cells, note, 2)
 
 
 def _memory_sizes(rows: Sequence[Row], baseline: Row | None, headline: str) -> Table:
     def size(row: Row) -> int:
         return row.settings.get("memory.size") or next((results.memory_size for results in row.results), 0)
 
-    rows = sorted(rows, key=lambda row: (list(NAMES).index(row.method), size(row)))
+    rows = sorted(rows, key=lambda row: (row.method, size(row)))
     table = _comparison("table2", "Table 2. Memory size", rows, baseline, headline)
-    cells = [[NAMES[row.method], str(size(row)), *line[1:]] for row, line in zip(rows, table.rows, strict=True)]
+    cells = [
+        [NAMES.get(row.method, row.method), str(size(row)), *line[1:]]
+        for row, line in zip(rows, table.rows, strict=True)
+    ]
     return table._replace(header=["Method", "Memory", *table.header[1:]], rows=cells)
 
 
 def _forgetting(rows: Sequence[Row], metric: str) -> Table:
-    cells = [[row.label, *(_cell(row, lambda r: r.measures[metric].get(m)) for m in _MEASURES)] for row in rows]
+    cells = [[row.label, *(cell(row, lambda r: r.measures[metric].get(m)) for m in _MEASURES)] for row in rows]
     title = f"Forgetting and transfer in {METRICS[metric]}, after the last domain"
     return Table("forgetting", title, ["Method", *_MEASURES.values()], cells)
 
@@ -134,7 +153,7 @@ def _costs(rows: Sequence[Row]) -> Table:
 
 def _selection(rows: Sequence[Row], metric: str) -> Table:
     cells = [
-        [row.label, _cell(row, lambda r: r.selection.get("accuracy")), _cell(row, lambda r: r.selection.get(metric))]
+        [row.label, cell(row, lambda r: r.selection.get("accuracy")), cell(row, lambda r: r.selection.get(metric))]
         for row in rows
         if any(results.selection for results in row.results)
     ]
@@ -147,7 +166,7 @@ def _selection(rows: Sequence[Row], metric: str) -> Table:
 def _ordinary(section: Section) -> Table:
     splits = dict.fromkeys(split for row in section.rows for results in row.results for split in results.splits)
     cells = [
-        [row.label, split, _count(row), *(_cell(row, lambda r: (r.splits.get(split) or {}).get(m)) for m in METRICS)]
+        [row.label, split, count(row), *(cell(row, lambda r: (r.splits.get(split) or {}).get(m)) for m in METRICS)]
         for row in section.rows
         for split in splits or [""]
     ]

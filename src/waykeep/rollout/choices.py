@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from waykeep import team
 from waykeep.data.batches import Batch
 from waykeep.rollout.teachers import Teacher, teacher_actions
 from waykeep.world.graph import Graph
@@ -32,10 +33,19 @@ def needs_agent(script: Tensor) -> bool:
     return bool(((script == GREEDY) | (script == SAMPLE)).any())
 
 
-def pick(cue: Tensor, logits: Tensor, generator: torch.Generator | None) -> Tensor:
-    """Return each row's action from its entry in the script. Sampling is an argmax under Gumbel noise."""
-    logits = logits.detach().float()
-    if generator is not None:
-        noise = torch.empty_like(logits).exponential_(generator=generator).clamp_(min=1e-30).log_()
-        logits = logits - noise * (cue == SAMPLE)[:, None]
+def sampling_noise(script: Tensor, candidates: int, generator: torch.Generator | None) -> Tensor | None:
+    """Return Gumbel noise [episodes, steps, candidates] where the script samples: under it, an argmax is a sample.
+
+    Each process draws for the whole team's rows and takes its own, so the walks do not depend on the team's size.
+    """
+    if not (script == SAMPLE).any():
+        return None
+    shape = (len(script) * team.size(), script.shape[1], candidates)
+    uniform = torch.rand(shape, generator=generator, device=script.device)[team.rank() :: team.size()]
+    return -(-uniform.clamp(min=1e-30).log()).log() * (script == SAMPLE)[..., None]
+
+
+def pick(cue: Tensor, logits: Tensor, noise: Tensor | None) -> Tensor:
+    """Return each row's action from its entry in the script."""
+    logits = logits.detach() if noise is None else logits.detach() + noise[:, : logits.shape[1]]
     return cue.where(cue >= 0, logits.argmax(1))

@@ -11,10 +11,11 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Agent, Decision, KnownWalk, Memory, select
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import locate
-from waykeep.rollout.choices import SAMPLE, UNUSED, Choose, needs_agent, pick, script
+from waykeep.rollout.choices import UNUSED, Choose, needs_agent, pick, sampling_noise, script
 from waykeep.rollout.teachers import Teacher
 from waykeep.rollout.trajectory import Trajectory
 from waykeep.world.geometry import nearest_view
+from waykeep.world.graph import Graph
 from waykeep.world.simulator import Observation, Pose, World
 
 
@@ -25,8 +26,8 @@ class _Step(NamedTuple):
     decision: Decision | None
 
 
-def start_pose(world: World, batch: Batch) -> Pose:
-    starts = locate(world.graph, batch.episodes, [episode.path[:1] for episode in batch.episodes]).nodes[:, 0]
+def start_pose(graph: Graph, batch: Batch) -> Pose:
+    starts = locate(graph, batch.episodes, [episode.path[:1] for episode in batch.episodes]).nodes[:, 0]
     headings = torch.tensor([episode.heading for episode in batch.episodes], dtype=torch.float64, device=starts.device)
     return Pose(starts, nearest_view(headings))
 
@@ -49,23 +50,21 @@ def rollout(
     and `one_pass` holds, the walk is traced first and the agent scores all its steps at once.
     """
     cues = script(world.graph, batch, choose, steps, teacher)
-    if not (cues == SAMPLE).any():
-        generator = None
-    elif generator is None:
-        generator = torch.Generator(cues.device).manual_seed(int(torch.randint(2**62, ())))
-    walker = _Walker(world, start_pose(world, batch), cues, *_appearance(world, batch))
+    walker = _Walker.of(world, batch, cues)
     memory = agent.begin([episode.instruction for episode in batch.episodes])
     if one_pass and not look_ahead and not needs_agent(cues):
         taken, _ = walker.walk(None, None)
         if scored := agent.score_walk(memory, walker.known(taken)):
             return walker.trajectory(taken, [scored])
-    taken, ahead = walker.walk(agent, memory, generator, look_ahead)
+    noise = sampling_noise(cues, world.graph.neighbour.shape[1], generator)
+    taken, ahead = walker.walk(agent, memory, noise, look_ahead)
     return walker.trajectory(taken, [step.decision for step in taken if step.decision], ahead)
 
 
-def _appearance(world: World, batch: Batch) -> tuple[Tensor, Tensor | None]:
-    variant = torch.tensor([world.variants.index(name) for name in batch.variants], device=world.graph.device)
-    return variant, None if batch.scale is None else batch.scale.to(variant.device)
+def trace(world: World, batch: Batch, steps: int) -> KnownWalk:
+    """Return what is seen and done along the batch's reference paths, with no agent."""
+    walker = _Walker.of(world, batch, script(world.graph, batch, "teacher", steps))
+    return walker.known(walker.walk(None, None)[0])
 
 
 @dataclass(frozen=True)
@@ -73,24 +72,37 @@ class _Walker:
     world: World
     start: Pose
     cues: Tensor
-    variant: Tensor
+    variant: Tensor | None  # [episodes, steps + 1]
     scale: Tensor | None
+    sides: Tensor | None
 
-    def observe(self, rows: Tensor, pose: Pose) -> Observation:
-        return self.world.observe(pose, *select((self.variant, self.scale), rows))
+    @classmethod
+    def of(cls, world: World, batch: Batch, cues: Tensor) -> "_Walker":
+        variant, numbers = None, [world.variants.index(name) for name in batch.variants]
+        if any(numbers):
+            variant = cues.new_tensor(numbers)[:, None].expand(-1, cues.shape[1] + 1)
+            if batch.edited_at is not None:
+                variant = variant * batch.edited_at[:, : variant.shape[1]].to(cues.device)
+        scale, sides = (None if part is None else part.to(cues.device) for part in (batch.scale, batch.sides))
+        return cls(world, start_pose(world.graph, batch), cues, variant, scale, sides)
+
+    def observe(self, rows: Tensor, step: Tensor | int, pose: Pose) -> Observation:
+        variant = None if self.variant is None else self.variant[rows, step]
+        return self.world.observe(pose, variant, *select((self.scale, self.sides), rows))
 
     def walk(
-        self, agent: Agent | None, memory: Memory, generator: torch.Generator | None = None, look_ahead: bool = False
+        self, agent: Agent | None, memory: Memory, noise: Tensor | None = None, look_ahead: bool = False
     ) -> tuple[list[_Step], tuple[Tensor, Tensor] | None]:
         """Return the steps, and the rows and states of any look-ahead. With no agent, just follow the script."""
         rows, pose, taken = torch.arange(len(self.cues), device=self.cues.device), self.start, []
         for number, cue in enumerate(self.cues.T, 1):
             action, decision = cue[rows], None
             if agent is not None:
-                logits, state, memory = agent.decide(memory, self.observe(rows, pose))
-                action, decision = pick(action, logits, generator), Decision(logits, state)
+                logits, state, memory = agent.decide(memory, self.observe(rows, number - 1, pose))
+                action = pick(action, logits, None if noise is None else noise[rows, number - 1])
+                decision = Decision(logits, state)
             taken.append(_Step(rows, pose, action, decision))
-            going = (action < self.world.graph.degree[pose.node]).nonzero()[:, 0]
+            going = ((action >= 0) & (action < self.world.graph.degree[pose.node])).nonzero()[:, 0]
             if not len(going) or (number == self.cues.shape[1] and not look_ahead):
                 return taken, None
             if len(going) < len(rows):
@@ -100,11 +112,11 @@ class _Walker:
                 memory = agent.advance(memory, action)
         assert agent is not None
         with torch.no_grad():
-            return taken, (rows, agent.decide(memory, self.observe(rows, pose)).state)
+            return taken, (rows, agent.decide(memory, self.observe(rows, number, pose)).state)
 
     def known(self, taken: list[_Step]) -> KnownWalk:
-        (episode, _), pose, action, live = self._joined(taken)
-        return KnownWalk(self.observe(episode, pose), action, live)
+        places, pose, action, live = self._joined(taken)
+        return KnownWalk(self.observe(*places, pose), action, live)
 
     def trajectory(
         self, taken: list[_Step], decisions: list[Decision], ahead: tuple[Tensor, Tensor] | None = None

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import torch
 
+from waykeep import team
 from waykeep.agents.agent import Agent
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
@@ -39,7 +40,7 @@ def walk_all(
     size = int(np.clip(_PARAMETERS_PER_BATCH / max(1, sum(p.numel() for p in agent.parameters())), 16, 256))
     by_length = sorted(range(len(episodes)), key=lambda index: len(episodes[index].instruction))
     walks = {}
-    for first in track(range(0, len(episodes), size), "Walking"):
+    for first in track(team.share(range(0, len(episodes), size)), "Walking"):
         chosen = by_length[first : first + size]
         walked = rollout(agent, world, Batch.of([episodes[index] for index in chosen]), choose, steps, teacher=teacher)
         nodes, views, actions = walked.nodes.tolist(), walked.views.tolist(), walked.actions.tolist()
@@ -49,6 +50,7 @@ def walk_all(
             walks[index] = Walk(
                 nodes[row][:visited], views[row][:visited], actions[row][:taken], logits[row, :taken], perplexity[row]
             )
+    walks = {index: walk for part in team.reunite([walks]) for index, walk in part.items()}
     return [walks[index] for index in range(len(episodes))]
 
 

@@ -7,32 +7,36 @@ from functools import cached_property
 from typing import Any, Literal
 
 import torch
-from torch import Tensor, nn
+from msgspec import structs
+from torch import Tensor
 
+from waykeep import team
 from waykeep.agents.agent import Follower
+from waykeep.agents.dropout import feature_dropout
+from waykeep.data.augmentations import EnvironmentalDropout
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
-from waykeep.data.sources import EnvironmentalDropout, Shuffled, Source
-from waykeep.errors import InputError
+from waykeep.data.sources import Alternating, Shared, Shuffled, Source
+from waykeep.fitting import Gradient, gradient_of, offer
 from waykeep.rollout.choices import script
 from waykeep.rollout.loop import rollout
+from waykeep.rollout.trajectory import Trajectory
 from waykeep.rollout.walks import Walk, walk_all
 from waykeep.seeds import seed_for
-from waykeep.training.config import TrainConfig
+from waykeep.training.averaging import Average
+from waykeep.training.config import TrainConfig, varied
 from waykeep.training.objectives import Lessons, lessons_from
 from waykeep.training.optimizers import Optimizer
 from waykeep.world.simulator import World
 
 Losses = dict[str, Tensor]
-Gradient = dict[nn.Parameter, Tensor]  # a missing entry is zero
 
 
 class Learner:
-    def __init__(
-        self, agent: Follower, world: World, config: TrainConfig, seed: int, total_updates: int, bfloat16: bool = False
-    ) -> None:
+    def __init__(self, agent: Follower, world: World, config: TrainConfig, seed: int, bfloat16: bool = False) -> None:
         self.agent, self.world, self.config, self.seed = agent, world, config, seed
-        self.total_updates, self.bfloat16 = total_updates, bfloat16
+        self.bfloat16 = bfloat16
+        self.span = range(config.updates)  # the updates that the learning rate's schedule runs over
         self.updates = 0  # done so far, over all domains
         self.decisions = 0  # steps walked with gradients: the compute spent, whatever the machine
         self._actions = torch.Generator(world.graph.device)
@@ -42,29 +46,51 @@ class Learner:
         """Return the optimiser. It is made on first use, after a method has added any weights of its own."""
         return Optimizer(self.agent, self.config)
 
+    @cached_property
+    def average(self) -> Average:
+        return Average(self.agent, self.config.recency)
+
+    @property
+    def deployed(self) -> Follower:
+        """Return the agent to evaluate and save."""
+        return self.average.agent if self.config.average else self.agent
+
     def precision(self) -> AbstractContextManager[object]:
         return torch.autocast(self.world.graph.device.type, torch.bfloat16, enabled=self.bfloat16)
 
     def reseed(self, purpose: str) -> None:
         """Seed dropout and sampled actions from the update's number, so that a resumed run draws the same."""
-        torch.manual_seed(seed_for(self.seed, purpose, "dropout", self.updates))
+        torch.manual_seed(seed_for(self.seed, purpose, "dropout", self.updates) + team.rank())
         self._actions.manual_seed(seed_for(self.seed, purpose, "actions", self.updates))
 
-    def source(self, episodes: Sequence[Episode], purpose: str) -> Source:
-        """Return a stream of these episodes, with a random order of its own."""
-        seed = seed_for(self.seed, purpose)
-        source: Source = Shuffled(episodes, self.config.batch, seed)
-        if self.config.environmental_dropout:
-            source = EnvironmentalDropout(source, self.config.environmental_dropout, self.world.width, seed)
+    def source(self, episodes: Sequence[Episode], purpose: str, extra: Sequence[Episode] = ()) -> Source:
+        """Return a stream of episodes in an order of its own, under the run's augmentations. `extra` ones alternate."""
+        config, seed = self.config, seed_for(self.seed, purpose)
+        source: Source = Shuffled(episodes, config.batch, seed)
+        if extra:
+            source = Alternating([source, Shuffled(extra, config.batch, seed_for(self.seed, "extra"))])
+        source = varied(source, config, seed)
+        if config.environmental_dropout:
+            source = EnvironmentalDropout(source, config.environmental_dropout, self.world.width, seed)
         return source
 
-    def lessons(self, source: Source, prefix: str = "", weight: float = 1.0) -> Lessons:
-        """Return the run's objective on this update's batches from a source."""
-        lessons = lessons_from(source, self.updates, self.agent, self.world.graph, self.config)
+    def lessons(self, source: Source, prefix: str = "", weight: float = 1.0, **weights: float) -> Lessons:
+        """Return the run's objective on this update's batches from a source. `weights` replace its parts' own."""
+        config = structs.replace(self.config, **weights)
+        lessons = lessons_from(Shared(source), self.updates, self.agent, self.world.graph, config)
         return {prefix + name: replace(lesson, weight=lesson.weight * weight) for name, lesson in lessons.items()}
 
     def losses(self, lessons: Lessons) -> Losses:
-        """Walk all the lessons' batches in one rollout, and return each lesson's weighted loss."""
+        """Return each lesson's weighted loss. All share one rollout, or two if only some have a dropout mask."""
+        walks: dict[str, Trajectory] = {}
+        for masked in False, True:
+            if alike := {name: x for name, x in lessons.items() if (x.batch.scale is not None) == masked}:
+                with feature_dropout(self.agent, not masked):
+                    walks |= self._walk(alike)
+        with self.precision():
+            return {name: lesson.weight * lesson.loss(walks[name]) for name, lesson in lessons.items()}
+
+    def _walk(self, lessons: Lessons) -> dict[str, Trajectory]:
         config, parts = self.config, lessons.values()
         cues = torch.cat([script(self.world.graph, x.batch, x.choose, config.steps, config.teacher) for x in parts])
         batch = Batch.join([lesson.batch for lesson in parts])
@@ -72,47 +98,39 @@ class Learner:
             walked = rollout(
                 self.agent, self.world, batch, cues, config.steps, generator=self._actions, look_ahead=config.a2c > 0
             )
-            self.decisions += int(walked.live.sum())
-            walks = dict(zip(lessons, walked.split([len(lesson.batch) for lesson in parts]), strict=True))
-            return {name: lesson.weight * lesson.loss(walks[name]) for name, lesson in lessons.items()}
+        self.decisions += sum(team.reunite([int(walked.live.sum())]))
+        return dict(zip(lessons, walked.split([len(lesson.batch) for lesson in parts]), strict=True))
 
     def gradient(self, lessons: Lessons) -> Gradient:
-        """Return the policy's gradient on some lessons, leaving the one being accumulated alone."""
-        parameters, total = self.agent.policy_parameters(), torch.stack(list(self.losses(lessons).values())).sum()
-        found = torch.autograd.grad(total, parameters, allow_unused=True)
-        return {parameter: part for parameter, part in zip(parameters, found, strict=True) if part is not None}
+        """Return the policy's gradient on some lessons."""
+        return gradient_of(torch.stack(list(self.losses(lessons).values())).sum(), self.agent.policy_parameters())
 
     def update(self, losses: Callable[[], Losses], redirect: Callable[[Gradient], Gradient] = dict) -> dict[str, float]:
         """Take one step on the sum of the losses. `redirect` may replace the policy's gradient before it is clipped."""
         self.reseed("update")
         self.agent.train()
         named = losses()
-        torch.stack(list(named.values())).sum().backward()
-        gradient = {p: p.grad for p in self.agent.policy_parameters() if p.grad is not None}
-        for parameter, redirected in redirect(gradient).items():
-            parameter.grad = redirected
-        limit = self.config.clip or torch.inf
-        norms = [
-            torch.nn.utils.clip_grad_norm_(group, limit, foreach=True) for group in self.agent.clip_groups() if group
-        ]
-        values = torch.stack([*named.values(), *norms]).detach()
-        if not values.isfinite().all():
-            raise InputError(
-                f"Update {self.updates + 1}: the loss or its gradient is not finite, so training stopped before "
-                "applying it. Start a new run with a lower train.learning_rate."
-            )
-        self.optimizer.step((self.updates + 0.5) / self.total_updates)
+        values = torch.stack(list(named.values()))
+        gradient = gradient_of(values.sum(), [p for p in self.agent.parameters() if p.requires_grad])
+        policy = {p: gradient[p] for p in self.agent.policy_parameters() if p in gradient}
+        reported = offer(gradient | redirect(policy), self.agent.clip_groups(), self.config.clip, values)
+        self.optimizer.step((self.updates + 0.5 - self.span.start) / len(self.span))
         self.agent.zero_grad()
+        if self.config.average:
+            self.average.include()
         self.updates += 1
-        return dict(zip(named, values.tolist(), strict=False))
+        return dict(zip(named, reported, strict=True))
 
     def state_dict(self) -> dict[str, Any]:
         weights, moments = self.agent.state_dict(), self.optimizer.state_dict()
-        return {"agent": weights, "optimizer": moments, "updates": self.updates, "decisions": self.decisions}
+        state = {"agent": weights, "optimizer": moments, "updates": self.updates, "decisions": self.decisions}
+        return state | ({"average": self.average.state_dict()} if self.config.average else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.agent.load_state_dict(state["agent"])
         self.optimizer.load_state_dict(state["optimizer"])
+        if self.config.average and "average" in state:
+            self.average.load_state_dict(state["average"])
         self.updates, self.decisions = state["updates"], state["decisions"]
 
     def walks(self, episodes: Sequence[Episode], choose: Literal["greedy", "teacher"] = "greedy") -> list[Walk]:

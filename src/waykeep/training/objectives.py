@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from waykeep import team
 from waykeep.agents.agent import Follower
 from waykeep.data.batches import Batch
 from waykeep.data.sources import Source
@@ -55,7 +56,8 @@ def a2c_loss(agent: Follower, graph: Graph, batch: Batch, reward: Reward, trajec
     advantage = returns[live] - agent.value(trajectory.states[:, :-1][live])
     log_policy = trajectory.logits[live].log_softmax(1)
     entropy = -(log_policy.exp() * log_policy.nan_to_num(neginf=0.0)).sum(1)
-    return (-advantage.detach() * trajectory.log_probs[live] + advantage**2 / 2 - ENTROPY_BONUS * entropy).mean()
+    terms = -advantage.detach() * trajectory.log_probs[live] + advantage**2 / 2 - ENTROPY_BONUS * entropy
+    return terms.sum() / team.mean(live.sum().float())
 
 
 def lessons_from(source: Source, update: int, agent: Follower, graph: Graph, config: TrainConfig) -> Lessons:

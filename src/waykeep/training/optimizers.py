@@ -5,12 +5,13 @@ from typing import Any
 import torch
 
 from waykeep.agents.agent import Follower
+from waykeep.fitting import moments, restore_moments
 from waykeep.training.config import TrainConfig
 
 _WARM_UP = {"linear": 0.05, "text": 0.2}  # shares of the run
 
 
-def _factor(schedule: str, progress: float) -> float:
+def rate_factor(schedule: str, progress: float) -> float:
     """Return the share of the full rate: all of it, or a linear rise and then a linear fall to 0."""
     if schedule == "constant":
         return 1.0
@@ -41,7 +42,7 @@ class Optimizer:
         """Apply the gradients. `progress` runs from 0 to 1 over the whole run."""
         for optimizer, rate, schedule in self._parts:
             for group in optimizer.param_groups:
-                group["lr"] = rate * _factor(schedule, progress)
+                group["lr"] = rate * rate_factor(schedule, progress)
             optimizer.step()
 
     def reset(self) -> None:
@@ -49,8 +50,8 @@ class Optimizer:
             optimizer.state.clear()
 
     def state_dict(self) -> list[dict[int, Any]]:
-        return [optimizer.state_dict()["state"] for optimizer, *_ in self._parts]
+        return [moments(optimizer) for optimizer, *_ in self._parts]
 
     def load_state_dict(self, states: list[dict[Any, Any]]) -> None:
         for (optimizer, *_), state in zip(self._parts, states, strict=True):
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": {int(key): state[key] for key in state}})
+            restore_moments(optimizer, state)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from waykeep.errors import InputError
+from waykeep.errors import InputError, missing_extra
 from waykeep.files import PathLike, read_lines, sole_writer
 from waykeep.progress import note
 from waykeep.world.features import ORIGINAL, FeatureStore, Panorama, write_variant
@@ -14,18 +14,29 @@ from waykeep.world.geometry import VIEWS
 
 _CLASS_LOGITS = 1000
 _ENCODER_WIDTHS = {384, 512, 640, 768, 1024, 2048}
+_ENVEDIT_FILES = {
+    "-st-samefilter": "st",
+    "-st-sameenv": "st-scan",
+    "-st": "st-view",
+    "-spade-original": "is1",
+    "-spade-random": "is2",
+    "-spade-mask-original": "is1-m",
+    "-spade-mask-random": "is2-m",
+}
 
 
 def import_features(
-    file: PathLike, out: PathLike, variant: str = ORIGINAL, encoder: str = "unnamed", width: int | None = None
+    file: PathLike, out: PathLike, variant: str | None = None, encoder: str = "unnamed", width: int | None = None
 ) -> FeatureStore:
     """Convert a TSV or HDF5 feature file into a variant of the store `out`, one viewpoint at a time.
 
-    `width` is D. It is needed only for HDF5 rows that end in class logits after an unusual number of features.
+    EnvEdit's edited files get their variant's name from their own. `width` is D. It is needed only for HDF5 rows that end in class logits after an unusual number of features.
     """
     source, folder = Path(file), Path(out)
     if not source.is_file():
         raise InputError(f"{source}: no such file.")
+    stem = source.name.partition(".")[0]
+    variant = variant or next((name for ending, name in _ENVEDIT_FILES.items() if stem.endswith(ending)), ORIGINAL)
     with sole_writer(folder):
         write_imported(source, folder, variant, encoder, width)
     return FeatureStore(folder)
@@ -36,7 +47,7 @@ def write_imported(
 ) -> None:
     """Do the conversion. The caller holds the folder's lock."""
     note(f"Importing {source} into {folder}")
-    read = _read_hdf5 if source.suffix in (".hdf5", ".h5") else _read_tsv
+    read = _read_hdf5 if source.suffix in (".hdf5", ".h5") else _read_style_tsv if _is_by_view(source) else _read_tsv
     write_variant(folder, read(source, width), encoder, {"imported_from": source.name}, variant)
     record = FeatureStore(folder).record(variant)
     note(
@@ -74,6 +85,31 @@ def _read_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
         yield Panorama(place, scan, viewpoint, values.reshape(VIEWS, width))
 
 
+def _is_by_view(path: Path) -> bool:
+    return next((line.count("\t") == 3 for _, line in read_lines(path)), False)
+
+
+def _read_style_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
+    """Read EnvEdit's style vectors, which have a row for each view: scan, viewpoint, view and base64."""
+    unfinished: dict[tuple[str, str], dict[int, np.ndarray]] = {}
+    for place, line in read_lines(path):
+        try:
+            scan, viewpoint, view, encoded = (field.strip('"') for field in line.strip().split("\t"))
+            if scan == "scanId":
+                continue
+            views = unfinished.setdefault((scan, viewpoint), {})
+            views[range(VIEWS).index(int(view))] = np.frombuffer(binascii.a2b_base64(encoded, strict_mode=True), "<f4")
+            if len(views) == VIEWS:
+                yield Panorama(place, scan, viewpoint, np.stack([views[index] for index in range(VIEWS)]))
+                del unfinished[scan, viewpoint]
+        except ValueError as error:
+            raise InputError(
+                f"{place}: expected a scan, a viewpoint, a view from 0 to 35 and a whole base64 vector ({error})."
+            ) from error
+    for key, views in unfinished.items():
+        raise InputError(f"{path}: viewpoint {'/'.join(key)} has {len(views)} of its 36 views. Download it again.")
+
+
 def _holds_float16(values: np.ndarray) -> bool:
     """Tell float16 pairs from float32: only then is the low half of each word a plausible feature too.
 
@@ -85,10 +121,8 @@ def _holds_float16(values: np.ndarray) -> bool:
 
 
 def _read_hdf5(path: Path, width: int | None) -> Iterator[Panorama]:
-    try:
+    with missing_extra("h5py", f"{path}: reading HDF5"):
         import h5py
-    except ImportError as error:
-        raise InputError(f"{path}: reading HDF5 needs h5py. Run `pip install h5py`.") from error
     try:
         with h5py.File(path, "r") as file:
             for key, dataset in file.items():

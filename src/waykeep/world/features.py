@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from waykeep.errors import InputError, some
-from waykeep.files import read_versioned, replacing, write_json
+from waykeep.files import cache_entry, read_versioned, replacing, sole_writer, write_json
 from waykeep.world.geometry import VIEWS
 
 FORMAT = 1
@@ -44,11 +44,25 @@ class FeatureStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.records = _read_records(folder)
+        self._tables = {variant: folder / f"{variant}.f32" for variant in self.records}
         if not self.records:
             raise InputError(
                 f"{folder}: there is no feature store here. Make one from a TSV or HDF5 file with "
                 f"`waykeep data import FILE --out {folder}`, or point features.path at yours."
             )
+
+    def check_like(self, other: "FeatureStore") -> None:
+        ours, theirs = self.record(), other.record()
+        if (ours.encoder, ours.width) != (theirs.encoder, theirs.width):
+            raise InputError(
+                f"{other.folder}: its features ({theirs.encoder}; {theirs.width} wide) are unlike those of "
+                f"{self.folder} ({ours.encoder}; {ours.width} wide), so one agent cannot use both. Make them alike."
+            )
+
+    def borrow(self, variant: str, other: "FeatureStore") -> None:
+        """Treat another store's original as a variant of this one. Nothing on disk changes."""
+        self.check_like(other)
+        self.records[variant], self._tables[variant] = other.record(), other._tables[ORIGINAL]
 
     def record(self, variant: str = ORIGINAL) -> Record:
         if variant not in self.records:
@@ -57,7 +71,7 @@ class FeatureStore:
 
     def table(self, variant: str = ORIGINAL) -> Tensor:
         """Return the variant's [viewpoint, 36, D] table, read-only and still on disk."""
-        record, path = self.record(variant), self.folder / f"{variant}.f32"
+        record, path = self.record(variant), self._tables[variant]
         shape = (len(record.viewpoints), VIEWS, record.width)
         if not path.exists() or path.stat().st_size != 4 * np.prod(shape):
             raise InputError(
@@ -66,25 +80,42 @@ class FeatureStore:
         with warnings.catch_warnings(action="ignore"):  # torch warns of any read-only array
             return torch.from_numpy(np.memmap(path, "<f4", "r", shape=shape))
 
-    def rows(self, viewpoints: Sequence[tuple[str, str]], variant: str = ORIGINAL) -> Tensor:
-        """Return the table's row for each (scan, viewpoint). All must be there."""
+    def rows(self, viewpoints: Sequence[tuple[str, str]], variant: str = ORIGINAL, whole: bool = True) -> Tensor:
+        """Return the table's row for each (scan, viewpoint). Unless `whole`, one that is absent is off the table."""
         row = {key: i for i, key in enumerate(self.record(variant).viewpoints)}
-        if missing := [f"{scan}/{viewpoint}" for scan, viewpoint in viewpoints if (scan, viewpoint) not in row]:
+        if missing := whole and ["/".join(key) for key in viewpoints if key not in row]:
             raise InputError(
                 f"{self.folder}, variant {variant}: no features for {some(missing, 3)}. "
                 "The file they came from may be cut short; import a whole one."
             )
-        return torch.tensor([row[key] for key in viewpoints])
+        return torch.tensor([row.get(key, len(row)) for key in viewpoints])
 
 
 def has_variant(folder: Path, variant: str = ORIGINAL) -> bool:
     return (folder / f"{variant}.json").exists()
 
 
-def write_variant(
-    folder: Path, panoramas: Iterable[Panorama], encoder: str, recipe: dict[str, Any], variant: str = ORIGINAL
-) -> None:
-    """Add a variant to a store, holding one panorama in memory at a time. The caller holds the folder's lock."""
+def joined_store(stores: Sequence[FeatureStore], variants: Sequence[str]) -> FeatureStore:
+    """Return one store, in the cache, with the viewpoints of several. One that lacks a variant gives its original."""
+    first, *others = stores
+    for other in others:
+        first.check_like(other)
+    parts = {name: [(s, name if name in s.records else ORIGINAL) for s in stores] for name in variants}
+    folder = cache_entry("joined", {name: [s.record(v).sha256 for s, v in own] for name, own in parts.items()})
+    with sole_writer(folder, wait=True):
+        for name, own in parts.items():
+            if not has_variant(folder, name):
+                rows = (
+                    Panorama(str(store.folder), *key, views)
+                    for store, variant in own
+                    for key, views in zip(store.record(variant).viewpoints, store.table(variant).numpy(), strict=True)
+                )
+                write_variant(folder, rows, first.record().encoder, first.record().recipe, name)
+    return FeatureStore(folder)
+
+
+def check_variant(folder: Path, variant: str, encoder: str) -> int:
+    """Refuse a variant that cannot be added to the store. Return the store's width, or 0 if it is new."""
     if not re.fullmatch(r"\w[\w.-]*", variant):
         raise InputError(f"{variant!r} cannot name a variant. Use letters, digits, '-', '_' and '.'.")
     if has_variant(folder, variant):
@@ -97,6 +128,14 @@ def write_variant(
                 f"{folder}: variant {name!r} was made by {other.encoder!r} and this one by {encoder!r}. "
                 "Unlike features cannot share a store; choose another folder."
             )
+    return width
+
+
+def write_variant(
+    folder: Path, panoramas: Iterable[Panorama], encoder: str, recipe: dict[str, Any], variant: str = ORIGINAL
+) -> None:
+    """Add a variant to a store, holding one panorama in memory at a time. The caller holds the folder's lock."""
+    width = check_variant(folder, variant, encoder)
     rows: dict[tuple[str, str], None] = {}
     content = hashlib.sha256()
     with replacing(folder / f"{variant}.f32") as scratch, scratch.open("wb") as table:

@@ -62,7 +62,7 @@ class Graph:
             return values.new_zeros(itself.shape).index_put((here, slot), values)
 
         self.neighbour = itself.index_put((here, slot), there)
-        self._stride = self.distance(itself, self.neighbour).where(self.neighbour != itself, math.inf)
+        self._edge_lengths = self.distance(itself, self.neighbour).where(self.neighbour != itself, math.inf)
         self.heading, self.elevation = table(heading), table(elevation)
         self.view = table(geometry.nearest_view(heading, elevation))
 
@@ -81,8 +81,13 @@ class Graph:
     def toward(self, here: Tensor, goal: Tensor) -> Tensor:
         """Return the next node on the shortest path to the goal, or the goal itself once there."""
         options = F.embedding(here, self.neighbour)
-        best = (F.embedding(here, self._stride) + self.distance(options, goal[..., None])).argmin(-1, keepdim=True)
-        return options.gather(-1, best).squeeze(-1).where(here != goal, goal)
+        by_way_of = F.embedding(here, self._edge_lengths) + self.distance(options, goal[..., None])
+        return (
+            options.expand_as(by_way_of)
+            .gather(-1, by_way_of.argmin(-1, keepdim=True))
+            .squeeze(-1)
+            .where(here != goal, goal)
+        )
 
     def path_to_first(self, start: int, goals: Sequence[int]) -> list[int]:
         """Return the shortest path to the first of the goals that can be reached."""

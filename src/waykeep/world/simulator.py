@@ -35,15 +35,22 @@ class Observation(NamedTuple):
     own_angle: Tensor  # [rows, 4], absolute
 
 
-class World:
-    """A graph and what is seen from its nodes. With `blind`, every image feature is zero."""
+def step(graph: Graph, pose: Pose, action: Tensor) -> Pose:
+    """Move to the chosen candidate and face its view. STOP changes nothing."""
+    node, view = (t.index_select(0, pose.node).gather(1, action[:, None])[:, 0] for t in (graph.neighbour, graph.view))
+    return Pose(node, view.where(node != pose.node, pose.view))
 
-    def __init__(
-        self, graph: Graph, store: FeatureStore, variants: Sequence[str] = (ORIGINAL,), blind: bool = False
-    ) -> None:
-        self.graph, self.variants, self.blind = graph, tuple(variants), blind
-        self._tables = [store.table(variant).to(graph.device) for variant in variants]
-        self._rows = [store.rows(graph.viewpoints, variant).to(graph.device) for variant in variants]
+
+class World:
+    """A graph and what is seen from its nodes. With `blind`, every image feature is zero.
+
+    `edits` names the variants to open besides the original. They need to cover only the scans that are trained in.
+    """
+
+    def __init__(self, graph: Graph, store: FeatureStore, edits: Sequence[str] = (), blind: bool = False) -> None:
+        self.graph, self.variants, self.blind = graph, tuple(dict.fromkeys([ORIGINAL, *edits])), blind
+        self._tables = [store.table(variant).to(graph.device) for variant in self.variants]
+        self._rows = [store.rows(graph.viewpoints, v, whole=v == ORIGINAL).to(graph.device) for v in self.variants]
         self.width = self._tables[0].shape[-1]
 
         views = torch.arange(geometry.VIEWS, device=graph.device)
@@ -56,13 +63,15 @@ class World:
         self._candidates = graph.view, graph.heading, geometry.angle_feature(graph.heading, graph.elevation), is_move
 
     def step(self, pose: Pose, action: Tensor) -> Pose:
-        """Move to the chosen candidate and face its view. STOP changes nothing."""
-        entry = pose.node * len(self._slots) + action
-        node = self.graph.neighbour.take(entry)
-        return Pose(node, self.graph.view.take(entry).where(node != pose.node, pose.view))
+        return step(self.graph, pose, action)
 
-    def observe(self, pose: Pose, variant: Tensor | None = None, scale: Tensor | None = None) -> Observation:
-        """Look around. `variant` [rows] indexes `self.variants`; `scale` [rows, D] multiplies the image features."""
+    def observe(
+        self, pose: Pose, variant: Tensor | None = None, scale: Tensor | None = None, sides: Tensor | None = None
+    ) -> Observation:
+        """Look around. `variant` [rows] indexes `self.variants`, and `scale` [rows, D] multiplies the image features.
+
+        Where `sides` [rows] is −1, headings run the other way, as in a mirror.
+        """
         graph, (node, facing) = self.graph, pose
         views = self._panoramas(node, variant)
         if scale is not None:
@@ -74,16 +83,20 @@ class World:
         candidates = F.embedding(first_view + shown, views.flatten(0, 1))
         heading = heading - self._headings.index_select(0, facing)
         angles[..., 0], angles[..., 1] = heading.sin(), heading.cos()
+        view_angles, own_angle = self._view_angles.index_select(0, facing), self._own_angles.index_select(0, facing)
+        if sides is not None:
+            for turned in angles, view_angles, own_angle[:, None]:
+                turned[..., 0] *= sides[:, None]
         return Observation(
             views=views,
-            view_angles=self._view_angles.index_select(0, facing),
+            view_angles=view_angles,
             candidates=candidates.mul_(is_move),
             candidate_angles=angles * is_move,
             candidate_views=shown,
             degree=degree,
             valid=slots <= degree[:, None],
             facing=facing,
-            own_angle=self._own_angles.index_select(0, facing),
+            own_angle=own_angle,
         )
 
     def _panoramas(self, node: Tensor, variant: Tensor | None) -> Tensor:

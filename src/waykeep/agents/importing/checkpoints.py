@@ -7,12 +7,12 @@ import msgspec
 
 from waykeep.agents.agent import Follower
 from waykeep.agents.catalogue import AgentConfig, build_agent
-from waykeep.agents.importing.names import rules_for, their_name, unread
-from waykeep.agents.importing.sizes import Shapes, design_of, features_of, heads_for
-from waykeep.agents.importing.weights import Entries, fill, read_weights
+from waykeep.agents.importing.names import rules_for, unread
+from waykeep.agents.importing.sizes import design_of, features_of, heads_for
 from waykeep.data.tokenizers import TextConfig, Tokenizer
 from waykeep.errors import InputError
 from waykeep.files import PathLike
+from waykeep.weights import Entries, Shapes, fill, read_weights, their_name
 
 
 def import_checkpoint(file: PathLike, text: Tokenizer | TextConfig, **settings: Any) -> Follower:

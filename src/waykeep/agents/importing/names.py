@@ -1,12 +1,9 @@
 """The originals' parameter names, as rules that turn ours into theirs. Each rule is a pattern and its replacement."""
 
-import re
-
 from waykeep.agents.catalogue import AgentConfig
 from waykeep.agents.envdrop import EnvDropConfig
 from waykeep.agents.vlnbert import VlnBertConfig
-
-Rules = list[tuple[str, str]]
+from waykeep.weights import Rules
 
 
 def _attention(ours: str, projections: str, output: str) -> Rules:
@@ -134,10 +131,3 @@ def unread(config: AgentConfig) -> str:
     if isinstance(config, VlnBertConfig):
         return r"vln_bert\.(img_projection|cand_LayerNorm)|.*\.addlayer\.\d+\.lang_"
     return rf".*\.x_layers\.{config.cross_layers - 1}\.lang_"
-
-
-def their_name(ours: str, rules: Rules) -> str | None:
-    for pattern, replacement in rules:
-        if found := re.match(rf"{pattern}(?=\.|$)", ours):
-            return found.expand(replacement) + ours[found.end() :]
-    return None

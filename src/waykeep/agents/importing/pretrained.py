@@ -8,12 +8,12 @@ import torch
 from waykeep.agents.agent import Follower
 from waykeep.agents.catalogue import AgentConfig, build_agent
 from waykeep.agents.importing.checkpoints import resized
-from waykeep.agents.importing.names import rules_for, text_rules, their_name
-from waykeep.agents.importing.sizes import Shapes, backbone_of
-from waykeep.agents.importing.weights import fill, read_weights
+from waykeep.agents.importing.names import rules_for, text_rules
+from waykeep.agents.importing.sizes import backbone_of
 from waykeep.data.hub import from_hub
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.errors import InputError
+from waykeep.weights import Shapes, fill, read_weights, their_name
 
 _ANY = ""  # pre-training has heads that navigation does not; they are listed, and are no fault
 _BACKBONE = "vln_bert.vln_bert."

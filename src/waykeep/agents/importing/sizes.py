@@ -1,31 +1,11 @@
 """An agent's kind and sizes, read from the shapes of a checkpoint's entries."""
 
-import re
 from typing import Any
 
-from waykeep.agents.importing.weights import Entries
-from waykeep.errors import InputError
+from waykeep.weights import Shapes
 
 _HEAD_WIDTH = 64  # no file stores the number of heads; every released model has heads this wide
 _XLM_R_VOCABULARY = 250_002
-
-
-class Shapes:
-    def __init__(self, entries: Entries, source: object) -> None:
-        self._entries, self._source = entries, source
-
-    def has(self, part: str) -> bool:
-        return any(part in name for name in self._entries)
-
-    def of(self, ending: str, dimension: int) -> int:
-        for name, tensor in self._entries.items():
-            if name.endswith(ending) and tensor.ndim == 2:
-                return tensor.shape[dimension]
-        raise InputError(f"{self._source}: its entries do not fit this agent.\n  missing: a matrix named *{ending}")
-
-    def layers(self, stack: str) -> int:
-        found = (re.search(rf"\.{re.escape(stack)}\.(\d+)\.", name) for name in self._entries)
-        return max((int(match[1]) + 1 for match in found if match), default=0)
 
 
 def design_of(shapes: Shapes) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Reading foreign weight files safely, and moving their entries into an agent."""
+"""Reading foreign weight files safely, and moving their entries into a network."""
 
 import pickle
 import re
@@ -14,6 +14,8 @@ from waykeep.errors import InputError, some
 from waykeep.progress import note
 
 Entries = dict[str, Tensor]
+Rules = list[tuple[str, str]]  # a pattern for the start of one of our names, and what the original calls that
+
 _BUFFERS = ("position_ids", "token_type_ids")  # constants that some versions of transformers save
 
 
@@ -30,8 +32,9 @@ def read_weights(path: Path) -> Entries:
         raise InputError(f"{path}: cannot be read as PyTorch weights ({str(error).partition('. ')[0]}).") from error
     entries: dict[str, Any] = {}
     for name, value in loaded.items() if isinstance(loaded, Mapping) else ():
-        if isinstance(value, Mapping) and "state_dict" in value:
-            entries |= {f"{name}.{key.removeprefix('module.')}": tensor for key, tensor in value["state_dict"].items()}
+        if isinstance(value, Mapping):
+            module = value.get("state_dict", value)
+            entries |= {f"{name}.{str(key).removeprefix('module.')}": tensor for key, tensor in module.items()}
         else:
             entries[str(name).removeprefix("module.")] = value
     tensors = {
@@ -42,12 +45,45 @@ def read_weights(path: Path) -> Entries:
     return tensors
 
 
-def fill(agent: nn.Module, entries: Entries, names: Mapping[str, str], source: object, spare: str) -> None:
+class Shapes:
+    """The sizes that a file's entries give away."""
+
+    def __init__(self, entries: Entries, source: object) -> None:
+        self._entries, self._source = entries, source
+
+    def has(self, part: str) -> bool:
+        return any(part in name for name in self._entries)
+
+    def of(self, ending: str, dimension: int) -> int:
+        for name, tensor in self._entries.items():
+            if name.endswith(ending) and tensor.ndim >= 2:
+                return tensor.shape[dimension]
+        raise InputError(f"{self._source}: its entries do not fit this network.\n  missing: a matrix named *{ending}")
+
+    def count(self, pattern: str) -> int:
+        """Return one more than the largest number that the pattern's group finds in a name."""
+        return max((int(match[1]) + 1 for name in self._entries if (match := re.search(pattern, name))), default=0)
+
+    def layers(self, stack: str) -> int:
+        return self.count(rf"\.{re.escape(stack)}\.(\d+)\.")
+
+
+def their_name(ours: str, rules: Rules) -> str | None:
+    for pattern, replacement in rules:
+        if found := re.match(rf"{pattern}(?=\.|$)", ours):
+            return found.expand(replacement) + ours[found.end() :]
+    return None
+
+
+def fill(
+    network: nn.Module, entries: Entries, names: Mapping[str, str], source: object, spare: str, whole: bool = True
+) -> None:
     """Load the entries that `names` maps our parameters to. Others must match the pattern `spare`.
 
     Every entry that is missing, extra or misshapen is listed in one error, and all that is left aside in a note.
+    Unless `whole`, other files supply the rest of the network.
     """
-    own = agent.state_dict()
+    own = network.state_dict()
     left = sorted(set(entries) - set(names.values()))
     faults = {
         "missing": [theirs for theirs in names.values() if theirs not in entries],
@@ -62,9 +98,9 @@ def fill(agent: nn.Module, entries: Entries, names: Mapping[str, str], source: o
         ],
     }
     if listed := [f"\n  {fault}: {name}" for fault, found in faults.items() for name in found]:
-        raise InputError(f"{source}: its entries do not fit this agent and these features.{''.join(listed)}")
-    agent.load_state_dict({ours: entries[theirs] for ours, theirs in names.items()}, strict=False)
-    for what, found in ("not read by this agent", left), ("start at random", [n for n in own if n not in names]):
+        raise InputError(f"{source}: its entries do not fit this network.{''.join(listed)}")
+    network.load_state_dict({ours: entries[theirs] for ours, theirs in names.items()}, strict=False)
+    for what, found in ("not read", left), ("start at random", [n for n in own if whole and n not in names]):
         if found:
             note(f"{source}: {len(found)} entries {what}: {some(_parts(found), 40)}")
 

@@ -1,0 +1,1 @@
+"""EnvEdit's offline edits, and the networks behind them."""

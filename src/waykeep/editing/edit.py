@@ -1,0 +1,34 @@
+"""What an edit is: the 36 views of a panorama in, and 36 edited views out."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from waykeep.editing.workshop import Workshop
+from waykeep.imagery.imagery import Key
+from waykeep.seeds import stream
+from waykeep.settings import Options
+
+
+class EditOptions(Options, kw_only=True):
+    seed: int = 0  # apart from a run's, so that runs share their edited environments
+
+
+class Edit:
+    options_type: type[EditOptions] = EditOptions
+
+    def __init__(self, options: Any, workshop: Workshop) -> None:
+        self.options, self.workshop = options, workshop
+
+    def __call__(self, key: Key, views: Tensor) -> Tensor:
+        """Return the edited views. Both are uint8 [36, 3, height, width]."""
+        raise NotImplementedError
+
+    def made_from(self) -> object:
+        """Return whatever decides the result besides the options and the views, such as a digest of weights."""
+        return None
+
+    def random(self, *purpose: str) -> np.random.Generator:
+        """Return draws that depend on their purpose alone, such as a viewpoint, and never on the order of work."""
+        return stream("edit", self.options.seed, *purpose)

@@ -1,0 +1,72 @@
+"""Spectral norm, and the residual block with spatially adaptive norm (Park et al. 2019)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+SLOPE = 0.2  # of every leaky ReLU
+
+
+class SpectralConv(nn.Conv2d):
+    """A convolution divided by its largest singular value, which each training pass estimates a little better."""
+
+    weight_u: Tensor
+    weight_v: Tensor
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, bias: bool = False) -> None:
+        super().__init__(inputs, outputs, kernel, stride, kernel // 2, bias=bias)
+        self.register_buffer("weight_u", F.normalize(torch.randn(outputs), dim=0))
+        self.register_buffer("weight_v", F.normalize(torch.randn(inputs * kernel**2), dim=0))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        matrix = self.weight.flatten(1)
+        if self.training:
+            self.weight_v = F.normalize(self.weight_u @ matrix.detach(), dim=0)
+            self.weight_u = F.normalize(matrix.detach() @ self.weight_v, dim=0)
+        return self._conv_forward(maps, self.weight / (self.weight_u @ matrix @ self.weight_v), self.bias)
+
+
+def instance_norm(maps: Tensor) -> Tensor:
+    return F.group_norm(maps, maps.shape[1])  # the same, by a faster kernel
+
+
+def label_convolution(conv: nn.Conv2d, labels: Tensor) -> Tensor:
+    """Return a 3 × 3 convolution of one-hot labels [n, height, width]. Without gradients it is nine lookups."""
+    if torch.is_grad_enabled():
+        return conv(one_hot(labels, conv.in_channels))
+    rows = conv.in_channels + 1  # the last is for the padding, and holds zeros
+    table = F.pad(conv.weight.permute(2, 3, 1, 0), (0, 0, 0, 1)).flatten(0, 2)
+    around = F.pad(labels.int(), (1, 1, 1, 1), value=rows - 1).unfold(1, 3, 1).unfold(2, 3, 1).reshape(-1, 9)
+    sums = F.embedding_bag(around + rows * torch.arange(9).to(around), table, mode="sum")
+    return (sums + conv.bias).view(*labels.shape, -1).permute(0, 3, 1, 2)  # type: ignore[operator]
+
+
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    return F.embedding(labels.int(), torch.eye(classes, device=labels.device)).permute(0, 3, 1, 2)
+
+
+class _AdaptiveNorm(nn.Module):
+    def __init__(self, channels: int, classes: int, hidden: int) -> None:
+        super().__init__()
+        self.norm, self.shared = nn.BatchNorm2d(channels, affine=False), nn.Conv2d(classes, hidden, 3, padding=1)
+        self.scale, self.shift = nn.Conv2d(hidden, channels, 3, padding=1), nn.Conv2d(hidden, channels, 3, padding=1)
+
+    def forward(self, maps: Tensor, labels: Tensor) -> Tensor:
+        hidden = label_convolution(self.shared, labels).relu_()
+        return torch.addcmul(self.shift(hidden), self.norm(maps), 1 + self.scale(hidden))
+
+
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int, classes: int, hidden: int) -> None:
+        super().__init__()
+        middle, self.resizes = min(inputs, outputs), inputs != outputs
+        self.norm_0, self.conv_0 = _AdaptiveNorm(inputs, classes, hidden), SpectralConv(inputs, middle, 3, bias=True)
+        self.norm_1, self.conv_1 = _AdaptiveNorm(middle, classes, hidden), SpectralConv(middle, outputs, 3, bias=True)
+        if self.resizes:
+            self.norm_s, self.conv_s = _AdaptiveNorm(inputs, classes, hidden), SpectralConv(inputs, outputs, 1)
+
+    def forward(self, maps: Tensor, labels: Tensor) -> Tensor:
+        labels = F.interpolate(labels[:, None], maps.shape[2:])[:, 0]
+        change = self.conv_0(F.leaky_relu(self.norm_0(maps, labels), SLOPE))
+        change = self.conv_1(F.leaky_relu(self.norm_1(change, labels), SLOPE))
+        return change + (self.conv_s(self.norm_s(maps, labels)) if self.resizes else maps)

@@ -1,0 +1,91 @@
+"""From a skybox or an equirectangular panorama to the 36 views.
+
+A panorama's rotation takes its camera's axes (x right, y down, z forward) to the world's. Forward is the middle of
+skybox face 3, or of an equirectangular image.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Annotated
+
+import msgspec
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from waykeep.imagery.pictures import Size, as_bytes, resize
+from waykeep.world import geometry
+
+_Pixels = Annotated[int, msgspec.Meta(ge=8, le=4096)]
+_RAYS_AT_ONCE = 400_000  # so that a CPU's cache holds them
+# For the largest component of a ray (−x, +x, −y, +y, −z, +z): its face, and the axes that run right and down on it.
+_FACES = [2, 4, 0, 5, 1, 3]
+_RIGHT = [[0, 0, 1], [0, 0, -1], [-1, 0, 0], [-1, 0, 0], [-1, 0, 0], [1, 0, 0]]
+_DOWN = [[0, 1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1], [0, 1, 0], [0, 1, 0]]
+
+
+class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    width: _Pixels = 640
+    height: _Pixels = 480
+    vfov: Annotated[float, msgspec.Meta(gt=0, lt=180)] = 60.0  # degrees
+
+    @property
+    def size(self) -> Size:
+        return self.height, self.width
+
+    @property
+    def focal(self) -> float:
+        return self.height / 2 / math.tan(math.radians(self.vfov) / 2)
+
+
+def from_skybox(faces: Tensor, rotation: Tensor, camera: Camera) -> Tensor:
+    """Return views [36, 3, height, width] from faces [6, 3, side, side] in Matterport's order."""
+    if faces.shape[2] > 4 * camera.focal:  # over twice the detail needed, which point samples would alias
+        faces = resize(faces, (round(3 * camera.focal),) * 2)
+    side, strip = faces.shape[2], faces[_FACES].permute(1, 2, 0, 3).flatten(2).float()
+    (right, down), views = (strip.new_tensor(axes) for axes in (_RIGHT, _DOWN)), []
+    for rays in _rays(rotation.to(strip), camera):
+        largest, axis = rays.abs().max(-1, keepdim=True)
+        face = (2 * axis + (rays.gather(-1, axis) > 0))[..., 0]
+        # Clamping to the middle of the outer pixels keeps each sample on its own face.
+        u, v = (
+            ((rays * F.embedding(face, axes)).sum(-1) / largest[..., 0]).clamp_(1 / side - 1, 1 - 1 / side)
+            for axes in (right, down)
+        )
+        views.append(_sample(strip, torch.stack([(u + 2 * face - 5) / 6, v], -1), "bilinear"))
+    return torch.cat(views)
+
+
+def from_equirectangular(image: Tensor, rotation: Tensor, camera: Camera, labels: bool = False) -> Tensor:
+    """Return views [36, channels, height, width] of a panorama that spans 360° by 180°. Labels are never blended."""
+    if not labels and image.shape[1] > 2 * math.pi * camera.focal:
+        height = round(1.5 * math.pi * camera.focal)
+        image = resize(image[None], (height, 2 * height))[0]
+    width, wrapped = image.shape[2], torch.cat([image[..., -1:], image, image[..., :1]], 2).float()
+    grids = _equirectangular_grids(tuple(rotation.flatten().tolist()), camera, image.device)
+    inset = wrapped.new_tensor([width / (width + 2), 1])
+    return torch.cat([_sample(wrapped, grid * inset, "nearest" if labels else "bilinear") for grid in grids])
+
+
+@lru_cache(maxsize=1)
+def _equirectangular_grids(rotation: tuple[float, ...], camera: Camera, device: torch.device) -> list[Tensor]:
+    rays = (part.unbind(-1) for part in _rays(torch.tensor(rotation, device=device).view(3, 3), camera))
+    return [torch.stack([x.atan2(z) / math.pi, y.atan2(x.hypot(z)) * (2 / math.pi)], -1) for x, y, z in rays]
+
+
+def _rays(rotation: Tensor, camera: Camera) -> Iterator[Tensor]:
+    """Yield the direction of each pixel in the panorama's axes, as [some views, height, width, 3]."""
+    view = torch.arange(geometry.VIEWS)
+    heading, elevation = geometry.view_heading(view), geometry.view_elevation(view)
+    forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], 1)
+    right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], 1)
+    axes = torch.stack([right, forward.cross(right, 1), forward], 1).to(rotation) @ rotation
+    y, x = torch.meshgrid(*(torch.arange(n).to(rotation) + 0.5 - n / 2 for n in camera.size), indexing="ij")
+    pixels = torch.stack([x, y, torch.full_like(x, camera.focal)], -1).flatten(0, 1)
+    for part in axes.split(max(1, _RAYS_AT_ONCE // len(pixels))):
+        yield (pixels @ part).unflatten(1, camera.size)
+
+
+def _sample(image: Tensor, grid: Tensor, mode: str) -> Tensor:
+    return as_bytes(F.grid_sample(image.expand(len(grid), -1, -1, -1), grid, mode, "border", align_corners=False))

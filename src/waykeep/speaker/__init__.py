@@ -1,0 +1,1 @@
+"""The speaker, which writes instructions for paths, and back translation."""
