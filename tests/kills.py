@@ -89,7 +89,7 @@ def outcome(folder):
             if path.suffix == ".safetensors":
                 state = load_state(path)
                 state.get("results", {}).pop("seconds", None)
-                content = json.dumps(state, default=lambda tensor: tensor.numpy().tobytes().hex())
+                content = json.loads(json.dumps(state, default=lambda tensor: tensor.numpy().tobytes().hex()))
             found[path.relative_to(folder)] = (
                 json.loads(content) | {"seconds": 0} if path.name == "results.json" else content
             )

@@ -6,11 +6,10 @@ import json
 import sys
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import torch
 
-from waykeep.agents.catalogue import AgentConfig, build_agent
+from waykeep.agents.catalogue import agent_config, build_agent
 from waykeep.data.episodes import Episode
 from waykeep.data.tokenizers import TextConfig, Tokenizer
 from waykeep.training.config import TrainConfig
@@ -26,6 +25,7 @@ _HAMT = _SMALL | {"kind": "hamt", "text_layers": 1, "cross_layers": 2, "panorama
 AGENTS = {
     "envdrop": _SMALL | {"kind": "envdrop", "word_width": 16, "action_width": 8, "angle_repeats": 2},
     "envdrop-bert": _SMALL | {"kind": "envdrop", "text_layers": 1, "action_width": 8, "angle_repeats": 2},
+    "scout": _SMALL | {"kind": "scout", "word_width": 16, "action_width": 8, "angle_repeats": 2},
     "oscar": _SMALL | {"kind": "vlnbert", "form": "oscar", "text_layers": 2, "angle_repeats": 2, "lift": 24},
     "prevalent": _SMALL
     | {"kind": "vlnbert", "form": "prevalent", "text_layers": 1, "cross_layers": 2, "angle_repeats": 2},
@@ -52,9 +52,9 @@ def small_agent(name, episodes, features, dropout=True, **changes):
     table = AGENTS[name] | changes
     if not dropout:
         table |= {"dropout": 0, "attention_dropout": 0, "feature_dropout": 0}
-        table |= {"lstm_dropout": 0} if table["kind"] == "envdrop" else {}
+        table |= {"lstm_dropout": 0} if table["kind"] in ("envdrop", "scout") else {}
     tokenizer = Tokenizer.build(TextConfig(min_count=1), [episode.instruction for episode in episodes])
-    return build_agent(msgspec.convert(table, AgentConfig), tokenizer, features)
+    return build_agent(agent_config(table, name), tokenizer, features)
 
 
 def small_learner(world, episodes, agent="envdrop", dropout=True, **train):

@@ -100,7 +100,7 @@ def test_conformance_catches_a_method_that_would_resume_wrongly():
             return {name: self.seen * loss for name, loss in super().losses(current).items()}
 
     waykeep.register("method", "forgetful", Forgetful)
-    with pytest.raises(InputError, match="1 of 2 checks failed.\n  resumes to the same weights"):
+    with pytest.raises(InputError, match=r"1 of 2 checks failed.\n  resumes to the same weights"):
         waykeep.conform("method", "forgetful")
 
 

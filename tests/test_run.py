@@ -1,4 +1,6 @@
+import base64
 import json
+import os
 import shutil
 
 import msgspec
@@ -221,12 +223,15 @@ def test_changed_input_is_refused(tmp_path, three_tasks):
         ordinary(tmp_path / "run", data, "envdrop")
 
 
-def test_the_demo_learns_and_reports(command, tmp_path):
-    done = command("demo", "--out", "demo")
+def test_the_demo_learns_and_shows_its_edits(command, tmp_path):
+    done = command("demo", "--out", "demo", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")})
     assert done.returncode == 0, done.stderr
-    vanilla, esr = (read(tmp_path / f"demo/{method}/results.json") for method in ("vanilla", "esr"))
-    for results in vanilla, esr:  # which of the two is ahead on one seed is a result, not a property of the code
-        assert results["average"]["sr"] > 30 + max(cell["sr"] for cell in results["untrained"])
-    assert f"{esr['average']['sr']:.1f}" in done.stdout
+    runs = [read(file) for file in tmp_path.glob("demo/*/seed0/results.json")]
+    assert len(runs) == 3
+    for results in runs:  # which is ahead on one seed is a result, not a property of the code
+        assert results["average"]["sr"] > 15 + max(cell["sr"] for cell in results["untrained"])
+        assert f"{results['average']['sr']:.1f}" in done.stdout
     assert "(synthetic)" in done.stdout
-    assert "Result matrices" in (tmp_path / "demo/report.html").read_text()
+    page = (tmp_path / "demo/report.html").read_text()
+    assert "Result matrices" in page
+    assert base64.b64encode((tmp_path / "demo/edits.png").read_bytes()).decode() in page

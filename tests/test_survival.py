@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -97,7 +96,8 @@ def test_a_preempted_job_is_requeued_and_carries_on(tmp_path, houses):
         while not list(tmp_path.glob(str(checkpoint.relative_to(tmp_path)))):
             time.sleep(0.05)
         [job] = read(tmp_path / "swept/slurm/jobs.json").values()
-        os.kill(int(job), signal.SIGUSR2)  # what Slurm sends first; a local job's id is its controller's
+        # Slurm sends this first. A local job's id is that of the process that watches over it.
+        subprocess.run(["pkill", "-USR2", "-P", job], check=True)
 
     threading.Thread(target=preempt, daemon=True).start()
     swept = waykeep.sweep(

@@ -8,7 +8,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
@@ -22,10 +21,8 @@ T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
-MOST_MIB = 1024  # of text in a file that is read whole, after unzipping
-
-_MIB = 2**20
-_LONGEST_LINE = 16 * _MIB
+MOST_GIB = 2  # in a file that is read whole, after unzipping
+_LONGEST_LINE = 16 * 2**20
 
 
 def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -88,15 +85,20 @@ def _open_text(path: Path) -> TextIO:
     return gzip.open(path, "rt", encoding="utf-8-sig") if path.suffix == ".gz" else path.open(encoding="utf-8-sig")
 
 
+def _check_size(path: Path) -> None:
+    with _explained(path), _open_text(path) as file:
+        size = 0 if path.suffix == ".gz" else path.stat().st_size
+        while path.suffix == ".gz" and size <= MOST_GIB * 2**30 and (part := file.buffer.read(2**20)):
+            size += len(part)
+    if size > MOST_GIB * 2**30:
+        raise InputError(f"{path}: it holds over {MOST_GIB} GiB of text. Divide it into several files.")
+
+
 def read_text(path: Path) -> str:
     """Return a UTF-8 file's text, unzipped if its name ends in .gz."""
+    _check_size(path)
     with _explained(path), _open_text(path) as file:
-        parts = list(islice(iter(partial(file.read, _MIB), ""), MOST_MIB + 1))
-    if len(parts) > MOST_MIB:
-        raise InputError(
-            f"{path}: it holds over {MOST_MIB:,} MiB of text, more than is read at once. Use JSON Lines, or divide it."
-        )
-    return "".join(parts)
+        return file.read()
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
@@ -105,7 +107,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
             if len(line) >= _LONGEST_LINE:
                 raise InputError(
-                    f"{path}, line {number}: it is over {_LONGEST_LINE // _MIB} MiB long, so this is not a file of records."
+                    f"{path}, line {number}: it is over {_LONGEST_LINE >> 20} MiB long, so this is not a file of records."
                 )
             if not line.isspace():
                 yield f"{path}, line {number}", line.rstrip("\n")
@@ -129,6 +131,7 @@ def read_records(path: Path) -> Iterator[tuple[str, str | msgspec.Raw]]:
     with _explained(path), _open_text(path) as file:
         opens_with_record = file.read(1000).lstrip().startswith("{")
     if opens_with_record:
+        _check_size(path)
         yield from read_lines(path)
     else:
         for number, record in enumerate(read_json(path, list[msgspec.Raw]), 1):

@@ -25,21 +25,23 @@ class Catalogue(Mapping[str, T], Generic[T]):
             raise InputError(f"waykeep has its own {self.kind} named {name}. Choose another name.")
         self.registered[name] = thing
 
+    def named(self, name: object, source: object) -> T:
+        """Return what a config or checkpoint names."""
+        if str(name) not in self:
+            raise InputError(
+                f"{source}: no {self.kind} is named {name}. The {self.kind}s are {', '.join(self)}. For one of your "
+                "own, install its package or register it."
+            )
+        return self[str(name)]
+
     def __getitem__(self, name: str) -> T:
         for source in self.own, self.registered:
             if name in source:
                 return source[name]
-        if name not in self._offered:
-            raise InputError(
-                f"No {self.kind} is named {name}. The {self.kind}s are {', '.join(self)}. For one of your own, install "
-                "its package or register it."
-            )
         try:
             return self._offered[name].load()
         except (ImportError, AttributeError) as error:
-            raise InputError(
-                f"The {self.kind} {name} cannot be loaded from {self._offered[name].value}: {error}."
-            ) from error
+            raise InputError(f"The {self.kind} {name} cannot be loaded: {error}. Install its package again.") from error
 
     def __contains__(self, name: object) -> bool:
         return name in self.own or name in self.registered or name in self._offered

@@ -1,8 +1,10 @@
 """The processes that share one job under torchrun. A process that is alone is a team of one."""
 
+import atexit
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,6 +16,9 @@ from waykeep import files
 from waykeep.errors import InputError
 
 T = TypeVar("T")
+
+_PATIENCE = timedelta(days=1)  # one process may finish its scans long before another
+_alone = False
 
 
 def size() -> int:
@@ -27,9 +32,6 @@ def rank() -> int:
 def leads() -> bool:
     """Return whether this is the one process that writes files."""
     return rank() == 0
-
-
-_alone = False
 
 
 @contextmanager
@@ -50,7 +52,8 @@ def join(device: torch.device) -> torch.device:
             device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
             torch.cuda.set_device(device)
         if not dist.is_initialized():
-            dist.init_process_group()  # Gloo for CPU tensors and NCCL for CUDA ones
+            dist.init_process_group(timeout=_PATIENCE)  # Gloo for CPU tensors and NCCL for CUDA ones
+            atexit.register(dist.destroy_process_group)
     return device
 
 

@@ -1,5 +1,6 @@
 """Reading foreign weight files safely, and moving their entries into a network."""
 
+import hashlib
 import pickle
 import re
 from collections.abc import Mapping
@@ -66,6 +67,13 @@ class Shapes:
 
     def layers(self, stack: str) -> int:
         return self.count(rf"\.{re.escape(stack)}\.(\d+)\.")
+
+
+def weights_digest(*networks: nn.Module) -> str:
+    content = hashlib.sha256()
+    for weight in (weight for network in networks for weight in network.state_dict().values()):
+        content.update(weight.cpu().contiguous().numpy().data)
+    return content.hexdigest()
 
 
 def their_name(ours: str, rules: Rules) -> str | None:

@@ -11,6 +11,7 @@ from waykeep.agents.adapters import add_adapters, bottleneck_of
 from waykeep.agents.agent import Follower, FollowerConfig
 from waykeep.agents.envdrop import EnvDrop, EnvDropConfig
 from waykeep.agents.hamt import Hamt, HamtConfig
+from waykeep.agents.scout import Scout
 from waykeep.agents.vlnbert import VlnBert, VlnBertConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.errors import InputError
@@ -19,12 +20,12 @@ from waykeep.settings import convert
 from waykeep.states import load_state, save_state
 
 AgentConfig = EnvDropConfig | VlnBertConfig | HamtConfig
-AGENTS = Catalogue[type[Follower]]("agent", {"envdrop": EnvDrop, "vlnbert": VlnBert, "hamt": Hamt})
+AGENTS = Catalogue[type[Follower]]("agent", {"envdrop": EnvDrop, "vlnbert": VlnBert, "hamt": Hamt, "scout": Scout})
 
 
 def agent_config(table: dict[str, Any], source: object) -> Any:
     """Return an [agent] table as the config of its kind."""
-    return convert(table, AGENTS[str(table.get("kind", "envdrop"))].config_type, source, "agent")
+    return convert(table, AGENTS.named(table.get("kind", "envdrop"), source).config_type, source, "agent")
 
 
 def build_agent(config: FollowerConfig, tokenizer: Tokenizer, features: int) -> Follower:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from waykeep.agents.adapters import Slot
-from waykeep.agents.agent import Decision, RecurrentFollower
+from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.lstm import BiLstm
 from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig, as_bias
@@ -75,7 +75,7 @@ class _BertReader(nn.Module):
 
 
 class EnvDrop(RecurrentFollower):
-    config_type = EnvDropConfig
+    config_type: type[FollowerConfig] = EnvDropConfig
 
     def __init__(self, config: EnvDropConfig, tokenizer: Tokenizer, features: int) -> None:
         super().__init__(config, tokenizer, features)

@@ -14,7 +14,7 @@ def from_hub(loader: str, name: str) -> Any:
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
     try:
-        return getattr(transformers, loader).from_pretrained(name)
+        return getattr(transformers, loader).from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{name}: cannot load this model ({cause}). Give a Hugging Face name or a folder.") from error

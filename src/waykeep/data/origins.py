@@ -107,7 +107,7 @@ ORIGINS = [
 
 
 def origin_of(name: str) -> Origin | None:
-    return next((origin for origin in ORIGINS if fnmatch(name, origin.pattern)), None)
+    return next((origin for origin in ORIGINS if fnmatch(name, origin.pattern) and ".." not in Path(name).parts), None)
 
 
 @cache

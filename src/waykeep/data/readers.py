@@ -19,14 +19,15 @@ from waykeep.world.scans import ScanName
 Supervision = Literal["trusted", "planner", "player"]
 DATASETS = Catalogue[Callable[[Path, str], Iterable[Episode]]]("dataset", {})  # given the data folder and a split
 
-_Path = Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=LONGEST_WALK)]
+_Names = tuple[str | int, ...]
+_Path = Annotated[_Names, msgspec.Meta(min_length=1, max_length=LONGEST_WALK)]
 _Heading = Annotated[float, msgspec.Meta(gt=-1e6, lt=1e6)]  # the bounds keep out NaN and infinity
 _LAYOUT = {"r2r": "R2R/R2R_{}.json", "r4r": "R4R/R4R_{}.json", "rxr": "RxR/rxr_{}_guide.jsonl", "ndh": "NDH/{}.json"}
 
 
 class _R2R(msgspec.Struct):
     path_id: int | str
-    scan: ScanName
+    scan: ScanName | int
     path: _Path
     heading: _Heading
     instructions: list[str]
@@ -38,7 +39,7 @@ class _BarePath(_R2R):
 
 class _RxR(msgspec.Struct):
     instruction_id: int | str
-    scan: ScanName
+    scan: ScanName | int
     path: _Path
     heading: _Heading
     instruction: str
@@ -47,7 +48,7 @@ class _RxR(msgspec.Struct):
 
 
 class _Start(msgspec.Struct):
-    pano: str
+    pano: str | int
     heading: _Heading
 
 
@@ -58,26 +59,26 @@ class _Turn(msgspec.Struct):
 
 class _NDH(msgspec.Struct):
     inst_idx: int | str
-    scan: ScanName
+    scan: ScanName | int
     target: str
     start_pano: _Start
     dialog_history: list[_Turn]
     game_idx: int | str | None = None  # this and the rest are absent in the test split
-    end_panos: tuple[str, ...] = ()
-    planner_path: tuple[str, ...] = ()
-    player_path: tuple[str, ...] = ()
+    end_panos: _Names = ()
+    planner_path: _Names = ()
+    player_path: _Names = ()
 
 
 class _EncodedNDH(msgspec.Struct):
     """HAMT's copy, which has BERT's token ids for text and the player's whole walk for a path."""
 
     instr_id: int | str
-    scan: ScanName
+    scan: ScanName | int
     instr_encoding: list[Annotated[int, msgspec.Meta(ge=0, lt=30_522)]]
-    start_pano: str
+    start_pano: str | int
     start_heading: _Heading
-    end_panos: tuple[str, ...] = ()
-    nav_steps: tuple[str, ...] = ()
+    end_panos: _Names = ()
+    nav_steps: _Names = ()
     nav_idx: int = 0
 
 
@@ -140,8 +141,8 @@ def _task(place: str, text: str | msgspec.Raw) -> Task:
     raise InputError(f"{place}: not an R2R, RxR or NDH episode, as it has none of the fields {some(telling)}.")
 
 
-def _without_turns(viewpoints: Iterable[str]) -> tuple[str, ...]:
-    return tuple(viewpoint for viewpoint, _ in groupby(viewpoints))
+def _without_turns(viewpoints: Iterable[str | int]) -> tuple[str, ...]:
+    return tuple(viewpoint for viewpoint, _ in groupby(map(str, viewpoints)))
 
 
 def _r2r(records: Iterable[_R2R], file: str) -> Iterator[Episode]:
@@ -149,7 +150,9 @@ def _r2r(records: Iterable[_R2R], file: str) -> Iterator[Episode]:
         path, group = _without_turns(record.path), f"r2r-{record.path_id}"
         goals = path[-1:] if len(record.path) > 1 else ()
         for j, text in enumerate(record.instructions):
-            yield Episode(f"{record.path_id}_{j}", "r2r", record.scan, text, record.heading, path, goals, group, file)
+            yield Episode(
+                f"{record.path_id}_{j}", "r2r", str(record.scan), text, record.heading, path, goals, group, file
+            )
 
 
 def _rxr(record: _RxR, file: str) -> Episode:
@@ -157,7 +160,7 @@ def _rxr(record: _RxR, file: str) -> Episode:
     goals = path[-1:] if record.path_id is not None or len(path) > 1 else ()
     group = name if record.path_id is None else f"rxr-{record.path_id}"
     return Episode(
-        name, "rxr", record.scan, record.instruction, record.heading, path, goals, group, file, record.language
+        name, "rxr", str(record.scan), record.instruction, record.heading, path, goals, group, file, record.language
     )
 
 
@@ -179,7 +182,17 @@ def _ndh(records: list[_NDH], file: str, supervision: Supervision) -> list[Episo
         group = name if record.game_idx is None else f"ndh-{record.game_idx}"
         episodes.append(
             Episode(
-                name, "ndh", record.scan, text, start.heading, path, record.end_panos, group, file, "en", human_walk
+                name,
+                "ndh",
+                str(record.scan),
+                text,
+                start.heading,
+                path,
+                tuple(map(str, record.end_panos)),
+                group,
+                file,
+                "en",
+                human_walk,
             )
         )
     return episodes
@@ -190,10 +203,20 @@ def _encoded_ndh(records: list[_EncodedNDH], file: str) -> list[Episode]:
     for record in records:
         name, text = str(record.instr_id), decode(record.instr_encoding[1:-1], skip_special_tokens=False)
         walk = _without_turns([record.start_pano, *record.nav_steps[record.nav_idx :]])
-        group = " ".join(record.nav_steps) or name  # the episodes of one game share its walk
+        group = " ".join(map(str, record.nav_steps)) or name  # the episodes of one game share its walk
         episodes.append(
             Episode(
-                name, "ndh", record.scan, text, record.start_heading, walk, record.end_panos, group, file, "en", walk
+                name,
+                "ndh",
+                str(record.scan),
+                text,
+                record.start_heading,
+                walk,
+                tuple(map(str, record.end_panos)),
+                group,
+                file,
+                "en",
+                walk,
             )
         )
     return episodes
@@ -204,7 +227,7 @@ def _human_walks(records: list[_NDH]) -> list[tuple[str, ...]]:
     rest_of_game: dict[int | str | None, tuple[str, ...]] = defaultdict(tuple)
     walks: list[tuple[str, ...]] = [()] * len(records)
     for index, record in sorted(enumerate(records), key=lambda item: -len(item[1].dialog_history)):
-        walk, rest = (record.start_pano.pano, *record.player_path), rest_of_game[record.game_idx]
+        walk, rest = _without_turns([record.start_pano.pano, *record.player_path]), rest_of_game[record.game_idx]
         continues = record.game_idx is not None and rest[:1] == walk[-1:]
         walks[index] = rest_of_game[record.game_idx] = _without_turns(walk + rest if continues else walk)
     return walks

@@ -56,19 +56,12 @@ def _load(path: Path, kind: str) -> Any:
     return network.eval()
 
 
-def style_files(path: Path) -> list[Path]:
-    """Return the files behind `style.weights`. The predictor's is optional."""
-    if not path.is_dir():
-        return [path]
-    return [path / name for name in _STYLE_FILES if name != _STYLE_FILES[2] or (path / name).exists()]
-
-
 def import_style(weights: PathLike) -> StyleNetwork:
     """Return the style network in a file of ours, or in the folder of style-augmentation's checkpoints."""
     if not Path(weights).is_dir():
         return _load(Path(weights), "style")
-    transformer, statistics, *predictor = style_files(Path(weights))
-    network = StyleNetwork(StyleDesign(predictor="inception" if predictor else "none"))
+    transformer, statistics, predictor = (Path(weights) / name for name in _STYLE_FILES)
+    network = StyleNetwork(StyleDesign(predictor="inception" if predictor.exists() else "none"))
     layers = {"down": 0, "first": 3, "second": 3, "up": 8, "out": 10}
     names = {}
     for ours in network.state_dict():
@@ -82,7 +75,7 @@ def import_style(weights: PathLike) -> StyleNetwork:
     if network.predictor is not None:
         used = [name for name in network.predictor.state_dict() if not name.endswith("num_batches_tracked")]
         names = {name: f"state_dict_stylepredictor.{name}" for name in used}
-        fill(network.predictor, read_weights(predictor[0]), names, predictor[0], "", whole=False)
+        fill(network.predictor, read_weights(predictor), names, predictor, "", whole=False)
     found, wanted = read_weights(statistics), {"pbn_embedding_mean": (100,), "pbn_embedding_covariance": (100, 100)}
     if any(name not in found or found[name].squeeze().shape != shape for name, shape in wanted.items()):
         raise InputError(f"{statistics}: it needs the entries and shapes {wanted}. Download it again.")
@@ -90,7 +83,7 @@ def import_style(weights: PathLike) -> StyleNetwork:
     return network.eval()
 
 
-def spade_files(path: Path) -> list[Path]:
+def _spade_files(path: Path) -> list[Path]:
     """Return the files behind `spade.weights`: a generator's, its encoder's, and any discriminator's."""
     generator = path / "latest_net_G.pth" if path.is_dir() else path
     if not generator.name.endswith("_G.pth"):
@@ -101,7 +94,7 @@ def spade_files(path: Path) -> list[Path]:
 
 def import_spade(weights: PathLike) -> Spade:
     """Return the SPADE in a file of ours, or in the original's `<epoch>_net_G.pth` and the files beside it."""
-    files = spade_files(Path(weights))
+    files = _spade_files(Path(weights))
     if len(files) == 1:
         return _load(files[0], "spade")
     entries = [read_weights(file) for file in files]

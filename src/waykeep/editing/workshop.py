@@ -13,7 +13,7 @@ from torch import Tensor
 from waykeep import team
 from waykeep.editing.crops import folder_crops, painting_crops, picture_files, view_crops
 from waykeep.editing.perception import RandomFilters, Vgg19
-from waykeep.editing.saving import import_spade, import_style, save_editor, spade_files, style_files
+from waykeep.editing.saving import import_spade, import_style, save_editor
 from waykeep.editing.spade_networks import Spade
 from waykeep.editing.spade_training import SpadeConfig, train_spade
 from waykeep.editing.style_network import StyleNetwork
@@ -24,6 +24,7 @@ from waykeep.fitting import CHECKPOINT_SECONDS, trained_once
 from waykeep.imagery.imagery import Imagery, Key
 from waykeep.layouts import in_data
 from waykeep.seeds import seed_for
+from waykeep.weights import weights_digest
 
 
 @dataclass
@@ -60,13 +61,13 @@ class Workshop:
     def spade(self) -> Spade:
         return self._checked(import_spade, self._spade_file)
 
-    @property
+    @cached_property
     def style_digest(self) -> str:
-        return digest_all(style_files(self._style_file)) if self.style else ""
+        return weights_digest(self.style)
 
-    @property
+    @cached_property
     def spade_digest(self) -> str:
-        return digest_all(spade_files(self._spade_file)[:2]) if self.spade else ""
+        return weights_digest(self.spade.generator, self.spade.encoder)
 
     def _checked(self, load: Callable[[Path], Any], file: Path) -> Any:
         network = load(file)

@@ -20,7 +20,7 @@ Prediction = tuple[str, list[str]]  # an episode's id and the viewpoints walked
 
 
 class _Visit(msgspec.Struct, array_like=True, gc=False):
-    viewpoint: str  # its heading and elevation follow, and no metric reads them
+    viewpoint: str | int  # its heading and elevation follow, and no metric reads them
 
 
 class _Entry(msgspec.Struct):
@@ -28,7 +28,7 @@ class _Entry(msgspec.Struct):
     inst_idx: str | int | None = None
     instruction_id: str | int | None = None
     trajectory: list[_Visit] | None = None
-    path: list[str] | None = None
+    path: list[str | int] | None = None
 
 
 def read_predictions(path: Path) -> list[Prediction]:
@@ -40,7 +40,7 @@ def read_predictions(path: Path) -> list[Prediction]:
         walk = entry.path if entry.trajectory is None else [visit.viewpoint for visit in entry.trajectory]
         if name is None or walk is None:
             raise InputError(f"{place}: it needs an instr_id, inst_idx or instruction_id, and a trajectory or path.")
-        predictions.append((str(name), walk))
+        predictions.append((str(name), [*map(str, walk)]))
     return predictions
 
 

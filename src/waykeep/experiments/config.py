@@ -13,7 +13,7 @@ from waykeep.continual.catalogue import METHODS
 from waykeep.data.tokenizers import TextConfig
 from waykeep.editing.spade_training import SpadeConfig
 from waykeep.editing.style_training import StyleConfig
-from waykeep.errors import InputError, some
+from waykeep.errors import InputError
 from waykeep.experiments.benchmarks import BenchmarkConfig
 from waykeep.experiments.features import FeaturesConfig
 from waykeep.experiments.start import StartConfig
@@ -79,6 +79,7 @@ def read_table(source: PathLike, beside: Path = Path(), within: tuple[Path, ...]
         table = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}.") from error
+    convert(table.get("tuned", {}), dict[str, Table], path, "tuned")
     if not table:
         raise InputError(f'{path}: it has no settings. Start it with a line such as: extends = "r2r-captions"')
     base = table.pop("extends", None)
@@ -98,11 +99,12 @@ def load_config(source: PathLike | None, settings: Settings | None = None) -> Co
         table.pop(key, None)
     tuned, source = table.pop("tuned", {}), source or "settings"
     method = str(given.get("method", table.get("method", "vanilla")))
-    if unknown := [name for name in [method, *tuned] if name not in METHODS]:
-        raise InputError(f"{source}: no method is named {some(unknown)}. The methods are {', '.join(METHODS)}.")
-    if method != table.get("method", method):
-        table.pop("options", None)  # they were the other method's
-    layers = {"train": METHODS[method].train_defaults}, table, tuned.get(method, {}), given
+    for name in method, *tuned:
+        METHODS.named(name, source)
+    defaults = {"train": METHODS[method].train_defaults}
+    if method != table.get("method", method):  # the file's options and [train] were for the other method
+        table = _merge({key: value for key, value in table.items() if key != "options"}, defaults)
+    layers = defaults, table, tuned.get(method, {}), given
     config = as_config(reduce(_merge, layers), source)
     config.options = msgspec.to_builtins(convert(config.options, METHODS[method].options_type, source, "options"))
     return config

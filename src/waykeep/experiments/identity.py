@@ -53,9 +53,13 @@ def ensemble_identity(members: Sequence[Identity]) -> Identity:
 
 def folder_name(settings: Settings, *first: str) -> str:
     """Return a readable folder name that differs whenever the settings do."""
-    name = ",".join([*first, *(f"{key}={value}" for key, value in sorted(flatten(settings)))])
+    name = ",".join([*first, *(f"{key}={_plain(value)}" for key, value in sorted(flatten(settings)))])
     safe = re.sub(r"[^\w.,=+-]+", "_", name)
     return name if safe == name and len(name) <= _LONGEST_NAME else f"{safe[:_LONGEST_NAME]}-{_key(name)[:8]}"
+
+
+def _plain(value: object) -> str:
+    return "+".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def default_folder(source: PathLike, settings: Settings, suffix: str = "") -> Path:

@@ -29,7 +29,7 @@ from waykeep.world.simulator import World
 def narrator_for(setting: Setting, episodes: Sequence[Episode]) -> Narrator:
     """Return the config's speaker: the one that it names, or else one that has learnt from these episodes alone."""
     config, world, train = setting.config.speaker, setting.world, setting.config.train
-    store = None if config.style == "none" else setting.studio.styles(train.edits, setting.edited_scans)
+    store = setting.styles
     styles = World(world.graph, store, train.edits) if store else None
     if config.checkpoint:
         return Narrator(_given(setting, styles).to(setting.device), world, styles)

@@ -57,12 +57,18 @@ class Setting:
     def store(self) -> FeatureStore:
         store, edits = self.studio.features(self.config.train.edits, self.edited_scans), self.config.train.edits
         for name in edits:
-            store.rows([key for key in self.graph.viewpoints if key[0] in set(self.edited_scans)], name)
+            store.rows([(scan, viewpoint) for scan in self.edited_scans for viewpoint in self.graph.nodes[scan]], name)
         return self._with_buildings(store, edits)
 
     @cached_property
     def world(self) -> World:
         return World(self.graph, self.store, self.config.train.edits, self.config.features.blind)
+
+    @cached_property
+    def styles(self) -> FeatureStore | None:
+        """Return the style vectors of a style-aware speaker."""
+        aware = self.config.speaker.style != "none"
+        return self.studio.styles(self.config.train.edits, self.edited_scans) if aware else None
 
     def home(self, scan: str) -> Path:
         """Return the data folder that holds a scan."""
@@ -94,11 +100,13 @@ class Setting:
             files["unlabelled paths"] = split_file(self.data, config.back_translation.paths)
         graphs = "".join(digest(connectivity_file(self.home(scan), scan)) for scan in self.graph.nodes)
         variants = {f"features {name}".removesuffix(f" {ORIGINAL}"): name for name in self.world.variants}
+        styles = self.styles.records if translating and self.styles else {}
         return (
             {name: digest(path) for name, path in files.items()}
             | {name: content_digest(episodes) for name, episodes in self.benchmark.supplied.items()}
             | {"connectivity": hashlib.sha256(graphs.encode()).hexdigest()}
             | {label: self.store.record(name).sha256 for label, name in variants.items()}
+            | {f"styles {name}": record.sha256 for name, record in styles.items() if name in self.world.variants}
         )
 
 

@@ -4,16 +4,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from waykeep.errors import InputError
 from waykeep.evaluation.results import FORMAT, Identity, Plan
 from waykeep.experiments.config import Settings, load_config, read_table
 from waykeep.experiments.ensembles import score_ensemble
 from waykeep.experiments.folder import RunFolder
 from waykeep.experiments.grid import ensembles, grid
 from waykeep.experiments.identity import default_folder, ensemble_identity, folder_name, identify
-from waykeep.experiments.launchers import Job, in_processes, in_this_process, on_slurm
+from waykeep.experiments.launchers import Job, in_processes, in_this_process
 from waykeep.experiments.registration import anything_registered
+from waykeep.experiments.slurm import SlurmConfig, on_slurm
 from waykeep.files import PathLike, flatten, read_versioned, sole_writer, write_json
 from waykeep.progress import note
+from waykeep.settings import convert
 
 _SLURM = "slurm."
 
@@ -38,7 +41,7 @@ def sweep(
     Finished runs are skipped and broken ones resume. One that fails does not stop the others.
     """
     given = dict(flatten(settings or {}))
-    cluster = read_table(preset).get("slurm", {})
+    cluster = convert(read_table(preset).get("slurm", {}), dict, preset, "slurm")
     cluster |= {key.removeprefix(_SLURM): given.pop(key) for key in list(given) if key.startswith(_SLURM)}
     folder = Path(out) if out else default_folder(preset, given, "-sweep")
     runs, identities, devices = {}, {}, set()
@@ -59,7 +62,7 @@ def sweep(
         waiting = [Job(preset, data, folder / name, own) for name, own in runs.items() if not _is_done(folder / name)]
         note(f"{len(runs)} runs in {folder}, {len(runs) - len(waiting)} already finished")
         if slurm:
-            outcomes = on_slurm(waiting, folder, cluster, jobs)
+            outcomes = on_slurm(waiting, folder, convert(cluster, SlurmConfig, preset, "slurm"), jobs)
         else:  # what was registered from Python exists only here
             outcomes = (
                 in_this_process(waiting) if anything_registered() else in_processes(waiting, jobs, devices != {"cpu"})
@@ -83,7 +86,10 @@ def _voters(preset: PathLike, settings: dict[str, Any], runs: dict[str, Identity
     names, found = {(run.design_key, run.seed): name for name, run in runs.items()}, {}
     single = {key: value for key, value in settings.items() if key != "method" or not isinstance(value, list)}
     for members in ensembles(preset, single):
-        designs = [identify(preset, own, load_config(preset, own)) for own in members]
+        configs = [load_config(preset, own) for own in members]
+        if any(config.benchmark.continual for config in configs):
+            raise InputError(f"{preset}: [[ensemble]] is for ordinary runs. Give continual ones to `waykeep predict`.")
+        designs = [identify(preset, own, config) for own, config in zip(members, configs, strict=True)]
         for seed in sorted({run.seed for run in runs.values()}):
             if all((design.design_key, seed) in names for design in designs):
                 name = f"ensemble-{ensemble_identity(designs).design_key[:8]}/seed{seed}"

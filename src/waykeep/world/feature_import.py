@@ -12,6 +12,7 @@ from waykeep.progress import note
 from waykeep.world.features import ORIGINAL, FeatureStore, Panorama, write_variant
 from waykeep.world.geometry import VIEWS
 
+_WIDEST = 65_536
 _CLASS_LOGITS = 1000
 _ENCODER_WIDTHS = {384, 512, 640, 768, 1024, 2048}
 _ENVEDIT_FILES = {
@@ -128,7 +129,12 @@ def _read_hdf5(path: Path, width: int | None) -> Iterator[Panorama]:
             for key, dataset in file.items():
                 place = f"{path}, dataset {key}"
                 scan, _, viewpoint = key.rpartition("_")
-                if not scan or getattr(dataset, "ndim", None) != 2:
+                if (
+                    not scan
+                    or getattr(dataset, "ndim", None) != 2
+                    or len(dataset) != VIEWS
+                    or dataset.shape[1] > _WIDEST
+                ):
                     raise InputError(f"{place}: expected a [36, D] dataset named <scan>_<viewpoint>.")
                 stored = dataset.shape[1]
                 if not width:

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from waykeep.errors import InputError, some
-from waykeep.files import cache_entry, read_versioned, replacing, sole_writer, write_json
+from waykeep.files import cache_entry, digest, read_versioned, replacing, sole_writer, write_json
 from waykeep.world.geometry import VIEWS
 
 FORMAT = 1
@@ -79,6 +79,12 @@ class FeatureStore:
             )
         with warnings.catch_warnings(action="ignore"):  # torch warns of any read-only array
             return torch.from_numpy(np.memmap(path, "<f4", "r", shape=shape))
+
+    def verify(self) -> None:
+        """Read every table, which opening the store does not, and compare it with its record."""
+        for variant, path in self._tables.items():
+            if digest(path) != self.record(variant).sha256:
+                raise InputError(f"{path}: it is not the table that its record describes. Copy it again.")
 
     def rows(self, viewpoints: Sequence[tuple[str, str]], variant: str = ORIGINAL, whole: bool = True) -> Tensor:
         """Return the table's row for each (scan, viewpoint). Unless `whole`, one that is absent is off the table."""

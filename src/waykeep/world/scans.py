@@ -17,6 +17,7 @@ from waykeep.layouts import find, folders
 SCAN_NAME = r"^[^./\\\x00][^/\\\x00]*$"
 ScanName = Annotated[str, msgspec.Meta(pattern=SCAN_NAME)]
 MOST_VIEWPOINTS = 5000  # in a scan; Matterport's largest has 349
+MOST_NEIGHBOURS = 100  # Matterport's most is 13
 
 _Finite = Annotated[float, msgspec.Meta(gt=-1e9, lt=1e9)]
 _SUFFIX = "_connectivity.json"
@@ -95,6 +96,10 @@ def _read_scan(path: Path, name: str, excluded: bool) -> Scan:
         raise InputError(
             f"{path}, viewpoint {kept[here].image_id}: its edge to {kept[there].image_id} is not listed in the other "
             "direction. Mark both ends `unobstructed`, or neither."
+        )
+    if (most := edges.sum(1).max()) > MOST_NEIGHBOURS:
+        raise InputError(
+            f"{path}: a viewpoint has {most:,} neighbours, and one may have {MOST_NEIGHBOURS}. Remove edges."
         )
     poses = np.array([record.pose for record in kept]).reshape(-1, 4, 4)
     return Scan(name, [str(record.image_id) for record in kept], poses[:, :3, 3], edges, poses[:, :3, :3])

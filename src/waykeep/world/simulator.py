@@ -28,6 +28,7 @@ class Observation(NamedTuple):
     view_angles: Tensor  # [rows, 36, 4]
     candidates: Tensor  # [rows, K + 1, D]
     candidate_angles: Tensor  # [rows, K + 1, 4]
+    candidate_offsets: Tensor  # [rows, K + 1, 3], metres along the world's axes
     candidate_views: Tensor  # [rows, K + 1]
     degree: Tensor  # [rows]
     valid: Tensor  # [rows, K + 1], true up to and including STOP
@@ -60,7 +61,9 @@ class World:
         self._slots = torch.arange(graph.neighbour.shape[1], device=graph.device)
         self._headings = heading[:, None]
         is_move = (self._slots < graph.degree[:, None])[..., None].float()
-        self._candidates = graph.view, graph.heading, geometry.angle_feature(graph.heading, graph.elevation), is_move
+        angles = geometry.angle_feature(graph.heading, graph.elevation)  # `observe` turns the headings
+        offsets = (graph.positions[graph.neighbour] - graph.positions[:, None]).float()
+        self._candidates = graph.view, graph.heading, angles, offsets, is_move
 
     def step(self, pose: Pose, action: Tensor) -> Pose:
         return step(self.graph, pose, action)
@@ -78,20 +81,21 @@ class World:
             views *= scale[:, None]
         degree = graph.degree.index_select(0, node)
         slots = self._slots[: int(degree.max()) + 1]
-        shown, heading, angles, is_move = (table.index_select(0, node)[:, : len(slots)] for table in self._candidates)
+        shown, heading, angles, offsets, is_move = (t.index_select(0, node)[:, : len(slots)] for t in self._candidates)
         first_view = torch.arange(0, len(node) * geometry.VIEWS, geometry.VIEWS, device=graph.device)[:, None]
         candidates = F.embedding(first_view + shown, views.flatten(0, 1))
         heading = heading - self._headings.index_select(0, facing)
         angles[..., 0], angles[..., 1] = heading.sin(), heading.cos()
         view_angles, own_angle = self._view_angles.index_select(0, facing), self._own_angles.index_select(0, facing)
         if sides is not None:
-            for turned in angles, view_angles, own_angle[:, None]:
+            for turned in angles, offsets, view_angles, own_angle[:, None]:
                 turned[..., 0] *= sides[:, None]
         return Observation(
             views=views,
             view_angles=view_angles,
             candidates=candidates.mul_(is_move),
             candidate_angles=angles * is_move,
+            candidate_offsets=offsets,
             candidate_views=shown,
             degree=degree,
             valid=slots <= degree[:, None],
