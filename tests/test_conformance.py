@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from makers import AGENTS, random_world, small_agent, small_learner
 
 from waykeep.agents.ensemble import Ensemble
+from waykeep.agents.walk_map import WalkMap
 from waykeep.conformance import agents as checks
 from waykeep.data.batches import Batch
 from waykeep.data.readers import read_episodes
 from waykeep.rollout.loop import rollout
 from waykeep.training.objectives import Lesson, imitation_loss
 from waykeep.world.graph import Graph
+from waykeep.world.scans import Scan
+from waykeep.world.simulator import Pose
 
 every_agent = pytest.mark.parametrize("name", AGENTS)
 
@@ -117,3 +121,24 @@ def test_frozen_hamt_parts_stay_frozen(world, episodes):
     assert [name for name in learning if name.startswith(("text.", "history."))] == ["text.types.weight"]
     assert agent.text.types.weight.grad.abs().sum(1).bool().tolist() == [False, True]
     assert "layers.0.language.expand.weight" in learning
+
+
+def test_scouts_map_of_a_walk_round_a_triangle(tmp_path):
+    edges = np.array([[0, 1, 1, 0], [1, 0, 1, 1], [1, 1, 0, 0], [0, 1, 0, 0]], bool)
+    graph = Graph(
+        [Scan("s", list("abcd"), np.array([[0, 0, 0], [0, 3, 0], [4, 3, 0], [0, 5, 0.0]]), edges, np.zeros((4, 3, 3)))]
+    )
+    world, known, pose = random_world(tmp_path, graph), WalkMap.blank(1, graph.device), Pose(*torch.tensor([[0], [12]]))
+    said = []
+    for following in torch.tensor([[1], [2], [0]]):
+        known, candidates, walk = known.look(world.observe(pose))
+        nodes = graph.neighbour[pose.node[0]].tolist()
+        said.append(
+            {node: pytest.approx(marks[:4]) for node, marks in zip(nodes, candidates[0, :-1].tolist(), strict=False)}
+        )
+        action = graph.action_to(pose.node, following)
+        known, pose = known.move(action), world.step(pose, action)
+    # Visited, seen before, seen from the last viewpoint, and a third of the metres that a known way saves.
+    assert said[1] == {0: [1, 1, 1, 2], 2: [0, 1, 1, 2 / 3], 3: [0, 0, 0, 0]}
+    assert said[2] == {0: [1, 1, 1, 2], 1: [1, 1, 0, 2]}
+    assert walk[0, :3].tolist() == pytest.approx([5 / 8, 5 / 8, 2 / 8])  # at c: its route, distance and waste

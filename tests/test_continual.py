@@ -184,7 +184,9 @@ def test_the_surest_trial_is_chosen():
     assert surest([[Walk([], [], [], None, p) for p in trial] for trial in ([2, 1.1], [1.5, 3])]) == [1, 0]
 
 
-@pytest.mark.parametrize("agent", ["envdrop", "envdrop-bert", "oscar", "prevalent", "hamt-updated", "hamt-static"])
+@pytest.mark.parametrize(
+    "agent", ["envdrop", "envdrop-bert", "scout", "oscar", "prevalent", "hamt-updated", "hamt-static"]
+)
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_with_every_agent_and_objective(world, episodes, name, agent):
     options = {"samples": 2} if name == "ewc" else {}
@@ -192,7 +194,7 @@ def test_every_method_with_every_agent_and_objective(world, episodes, name, agen
     learn(method, episodes[:8], 1)
     losses = learn(method, episodes[300:308])
     assert {"imitation", "dagger", "a2c"} <= set(losses)
-    assert ("memory.a2c" in losses) == (name in ("randr", "perpr", "perpr-rev", "esr"))
+    assert ("memory.a2c" in losses) == (name in ("randr", "perpr", "perpr-rev", "esr", "keep"))
     assert all(map(math.isfinite, losses.values()))
 
 
@@ -243,3 +245,10 @@ def test_what_was_not_measured_is_none():
     assert measures(MATRIX, UNTRAINED, "sr", stage=1)["forgetting"] is None
     assert measures(MATRIX - 55, UNTRAINED, "gp")["trade_off"] is None
     assert measures(MATRIX[2:], UNTRAINED, "sr") == {"average": 60}
+
+
+def test_keep_remembers_every_path_before_any_twice(world, episodes):
+    method = METHODS["keep"](small_learner(world, episodes), METHODS["keep"].options_type(), 10)
+    method.end_domain(episodes[:24])
+    paths = [entry.episode.group for entry in method.memory.kept]
+    assert (len(paths), len(set(paths[:8]))) == (10, 8)

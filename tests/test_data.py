@@ -7,9 +7,10 @@ import pytest
 from makers import as_ndh, as_rxr, line_episode, line_scan, write
 
 from waykeep.data import domains
+from waykeep.data.augmentations import EnvironmentalDropout
 from waykeep.data.episodes import check_episodes
 from waykeep.data.readers import read_episodes
-from waykeep.data.sources import Alternating, EnvironmentalDropout, Shuffled, draw_dialogue_paths
+from waykeep.data.sources import Alternating, Shuffled, draw_dialogue_paths
 from waykeep.data.tokenizers import TextConfig, Tokenizer, split_words
 from waykeep.errors import InputError
 from waykeep.world.graph import Graph

@@ -65,7 +65,7 @@ def desk(houses, tmp_path, monkeypatch):
     )
 
     as_config = config.as_config
-    for module in "config", "folder":
+    for module in "folder", "config":  # in this order, or the first would import the second's patch
         monkeypatch.setattr(f"waykeep.experiments.{module}.as_config", lambda *given: shrunk(as_config(*given)))
     monkeypatch.setattr(
         captions, "embed", lambda _, texts: torch.tensor(stream("embed").normal(size=(len(texts), 128))).float()

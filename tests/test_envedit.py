@@ -93,7 +93,7 @@ def run(out, marked, **settings):
     return waykeep.run("cvln-houses", out=out, settings=QUICK | ordinary | {"features.path": marked} | settings)
 
 
-@pytest.mark.parametrize("agent", ["envdrop", "oscar", "hamt-updated"])
+@pytest.mark.parametrize("agent", ["envdrop", "scout", "oscar", "hamt-updated"])
 def test_half_of_each_batch_is_edited_and_evaluation_is_not(agent, marked, seen, tmp_path):
     run(tmp_path, marked, agent=AGENTS[agent], **{"train.edits": ["a", "b"], "agent.width": 32})
     assert [marks(views[0][:4]) for views in seen["updates"]] == [[1, 2, 1, 3]] * 3
@@ -270,3 +270,10 @@ def test_a_sweep_gives_the_papers_tables(tmp_path, monkeypatch):
     assert waykeep.predict(members, "val_unseen") == read(
         next(tmp_path.glob("ensemble*/seed0/predictions/val_unseen.json"))
     )
+
+
+@pytest.mark.parametrize(("first", "expected"), [(False, [False, True, True]), (True, [True, True, False])])
+def test_back_translation_comes_after_or_before_the_other_updates(first, expected, marked, tmp_path):
+    own = {"back_translation": {"updates": 2, "first": first, "dropout": 0}, "train.updates": 1, "train.edits": []}
+    run(tmp_path, marked, **TINY_SPEAKER, **own)
+    assert ["speaker.imitation" in line for line in (tmp_path / "log.jsonl").read_text().splitlines()] == expected

@@ -38,7 +38,7 @@ def save(path, modules, prefix=""):
     return path
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", [name for name in AGENTS if name != "scout"])  # which has no original
 def test_sizes_are_read_from_the_file(name, episodes, tmp_path):
     agent = small_agent(name, episodes, 24)
     settings = {key: value for key, value in AGENTS[name].items() if key in ("text_mode", "heads")}
@@ -119,7 +119,7 @@ def test_pre_training_files(name, fresh, episodes, tmp_path, capsys):
     assert {
         key.partition(".")[0] for key, value in source.state_dict().items() if not torch.equal(value, started[key])
     } == fresh
-    assert "not read by this agent: bert.vision_backbone, mlm_head" in capsys.readouterr().err
+    assert "not read: bert.vision_backbone, mlm_head" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["envdrop-bert", "oscar", "prevalent", "hamt-static"])

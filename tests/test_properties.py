@@ -164,7 +164,7 @@ def samples(folder):
     texts = {
         "features.tsv": tsv_row("s", "p", np.arange(36, dtype="f4")),
         "positions.csv": "photo,x,y\na,0,0\nb,1,1\n",
-        "run.toml": 'seed = 1\nmethod = "esr"\n[agent]\nkind = "hamt"\n[train]\nedits = ["st"]\n[tuned.esr]\nseed = 2\n',
+        "run.toml": 'seed = 1\nmethod = "esr"\n[agent]\nkind = "hamt"\n[train]\nedits = ["st"]\n[tuned.esr]\n',
     }
     for name, text in texts.items():
         (folder / name).write_text(text)

@@ -219,7 +219,7 @@ def test_changed_input_is_refused(tmp_path, three_tasks):
     data = shutil.copytree(three_tasks, tmp_path / "data")
     ordinary(tmp_path / "run", data, "envdrop")
     write(data / "R2R/R2R_train.json", read(data / "R2R/R2R_train.json")[1:])
-    with pytest.raises(InputError, match="r2r/train has changed"):
+    with pytest.raises(InputError, match="the SHA-256 of r2r/train was"):
         ordinary(tmp_path / "run", data, "envdrop")
 
 
@@ -235,3 +235,10 @@ def test_the_demo_learns_and_shows_its_edits(command, tmp_path):
     page = (tmp_path / "demo/report.html").read_text()
     assert "Result matrices" in page
     assert base64.b64encode((tmp_path / "demo/edits.png").read_bytes()).decode() in page
+
+
+def test_a_methods_defaults_yield_only_to_settings_meant_for_it(tmp_path):
+    assert load_config("cvln-houses", {"method": "keep"}).train.average
+    assert not load_config("cvln-houses", {"method": "keep", "train.average": False}).train.average
+    (tmp_path / "resolved.toml").write_text('method = "esr"\ntrain.average = false')
+    assert load_config(tmp_path / "resolved.toml", {"method": "keep"}).train.average

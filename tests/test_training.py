@@ -11,7 +11,7 @@ from waykeep.agents.lstm import BiLstm
 from waykeep.agents.transformer import Attention, Layout
 from waykeep.data.batches import Batch
 from waykeep.errors import InputError
-from waykeep.rollout.choices import GREEDY, SAMPLE, pick
+from waykeep.rollout.choices import GREEDY, SAMPLE, pick, sampling_noise
 from waykeep.rollout.loop import rollout
 from waykeep.training.objectives import Lesson, a2c_loss, dagger_loss, imitation_loss
 from waykeep.training.rewards import rewards
@@ -71,7 +71,8 @@ def test_worked_a2c_after_stop_and_after_a_time_out(tmp_path, steps, returns):
 
 def test_sampling_follows_the_softmax():
     logits = torch.tensor([0.5, 0.3, 0.2, 0]).log().expand(20_002, -1)
-    actions = pick(torch.tensor([GREEDY, 2, *[SAMPLE] * 20_000]), logits, torch.Generator().manual_seed(0))
+    cues = torch.tensor([GREEDY, 2, *[SAMPLE] * 20_000])
+    actions = pick(cues, logits, sampling_noise(cues[:, None], 4, torch.Generator().manual_seed(0))[:, 0])
     assert actions[:2].tolist() == [0, 2]
     assert (actions[2:].bincount() / 20_000).tolist() == pytest.approx([0.5, 0.3, 0.2], abs=0.012)
 
@@ -148,3 +149,11 @@ def test_the_padded_lstm_equals_torchs_packed_one():
     ]
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*gradients)
+
+
+def test_the_average_weighs_late_updates_more_and_is_what_is_deployed(world, episodes):
+    learner, seen = small_learner(world, episodes, average=True, recency=2), []
+    for _ in range(3):
+        learner.update(lambda: learner.losses(learner.lessons(learner.source(episodes, "test"))))
+        seen.append(learner.agent.action.weight.detach().clone())
+    torch.testing.assert_close(learner.deployed.action.weight, (seen[0] + 2 * seen[1] + 3 * seen[2]) / 6)

@@ -57,7 +57,17 @@ def test_each_row_sees_its_own_variant(tmp_path):
 
 
 def test_neighbours_that_share_a_view_are_both_reachable():
-    graph = Graph([Scan("s", list("abc"), np.array([[0, 0, 0], [0, 2, 0], [0.1, 4, 0.0]]), ~np.eye(3, dtype=bool))])
+    graph = Graph(
+        [
+            Scan(
+                "s",
+                list("abc"),
+                np.array([[0, 0, 0], [0, 2, 0], [0.1, 4, 0.0]]),
+                ~np.eye(3, dtype=bool),
+                np.zeros((3, 3, 3)),
+            )
+        ]
+    )
     assert graph.view[0, :2].tolist() == [12, 12]
     assert sorted(graph.neighbour[0, :2].tolist()) == [1, 2]
 

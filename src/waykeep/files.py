@@ -107,7 +107,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
             if len(line) >= _LONGEST_LINE:
                 raise InputError(
-                    f"{path}, line {number}: it is over {_LONGEST_LINE >> 20} MiB long, so this is not a file of records."
+                    f"{path}, line {number}: it is over {_LONGEST_LINE >> 20} MiB long, which no record is."
                 )
             if not line.isspace():
                 yield f"{path}, line {number}", line.rstrip("\n")

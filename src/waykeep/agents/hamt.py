@@ -131,6 +131,6 @@ class Hamt(Follower):
 def _outputs(layer: Layer, tokens: Tensor, layout: Layout, wanted: Tensor) -> Tensor:
     """Return a last layer's outputs as [rows, n, width], computing only those that `wanted` [rows, n] marks."""
     queries, narrow = layout.narrow(tokens, wanted)
-    if 4 * len(queries) < len(tokens):
+    if 4 * len(queries) < len(tokens):  # only then is projecting the queries back cheaper than every token forward
         return narrow.pad(layer.feed_forward(layer.attention.for_few(queries, narrow, tokens, layout)))
     return narrow.pad(layer(queries, narrow, layer.attention.keys(tokens, layout)))

@@ -178,23 +178,9 @@ def _ndh(records: list[_NDH], file: str, supervision: Supervision) -> list[Episo
         text = " ".join(
             [*(f"{turn.role}: {turn.message}" for turn in record.dialog_history), f"target: {record.target}"]
         )
-        name = str(record.inst_idx)
+        name, scan, goals = str(record.inst_idx), str(record.scan), tuple(map(str, record.end_panos))
         group = name if record.game_idx is None else f"ndh-{record.game_idx}"
-        episodes.append(
-            Episode(
-                name,
-                "ndh",
-                str(record.scan),
-                text,
-                start.heading,
-                path,
-                tuple(map(str, record.end_panos)),
-                group,
-                file,
-                "en",
-                human_walk,
-            )
-        )
+        episodes.append(Episode(name, "ndh", scan, text, start.heading, path, goals, group, file, "en", human_walk))
     return episodes
 
 
@@ -204,21 +190,8 @@ def _encoded_ndh(records: list[_EncodedNDH], file: str) -> list[Episode]:
         name, text = str(record.instr_id), decode(record.instr_encoding[1:-1], skip_special_tokens=False)
         walk = _without_turns([record.start_pano, *record.nav_steps[record.nav_idx :]])
         group = " ".join(map(str, record.nav_steps)) or name  # the episodes of one game share its walk
-        episodes.append(
-            Episode(
-                name,
-                "ndh",
-                str(record.scan),
-                text,
-                record.start_heading,
-                walk,
-                tuple(map(str, record.end_panos)),
-                group,
-                file,
-                "en",
-                walk,
-            )
-        )
+        scan, goals = str(record.scan), tuple(map(str, record.end_panos))
+        episodes.append(Episode(name, "ndh", scan, text, record.start_heading, walk, goals, group, file, "en", walk))
     return episodes
 
 

@@ -69,14 +69,15 @@ class Course:
         source = learner.source(episodes, f"stage {self.stage}", self.setting.benchmark.extra)
         if train.dialogue_paths:
             source = DialoguePaths(source, learner.world.graph, self.config.seed)
-        translating = updates[len(stage) * train.updates :]
-        spoken = self._spoken(episodes) if translating else None  # first, so that a mistake costs no training
+        plain = len(stage) * train.updates
+        translating = updates[: len(updates) - plain] if self.config.back_translation.first else updates[plain:]
+        spoken = self._spoken(episodes) if translating else None  # now, so that a mistake costs no training
         if learner.updates == updates.start:
             method.begin_domain()
             if train.reset_optimizer:
                 learner.optimizer.reset()
         for update in track(range(learner.updates, updates.stop), name):
-            if update == translating.start:
+            if update in translating[:1]:
                 learner.optimizer.reset()
             self._update(source, spoken if update in translating else None)
         if self.config.benchmark.continual:

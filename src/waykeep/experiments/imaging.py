@@ -10,7 +10,7 @@ from waykeep.errors import InputError
 from waykeep.experiments.benchmarks import read_split
 from waykeep.experiments.config import Config, Settings, load_config
 from waykeep.experiments.features import HOUSES
-from waykeep.experiments.machine import autocast, pick_device
+from waykeep.experiments.machine import pick_device
 from waykeep.experiments.setting import data_for
 from waykeep.experiments.studio import Studio
 from waykeep.files import PathLike, read_json, refuse_changes, write_json
@@ -86,9 +86,8 @@ def image_features(
         raise InputError(f"{pictures}: it holds files that these views would be mixed with. Choose another folder.")
     for name in edits:
         studio.edit(name).made_from()  # so that a mistake shows, and networks are trained, before the long part
-    with autocast(studio.device, studio.config.precision if studio.config.precision != "auto" else "fp32"):
-        for name in dict.fromkeys([ORIGINAL, *edits]):
-            store = studio.encode(name, scans, Path(out), Path(pictures) if pictures else None)
+    for name in dict.fromkeys([ORIGINAL, *edits]):
+        store = studio.encode(name, scans, Path(out), Path(pictures) if pictures else None)
     return store
 
 

@@ -85,8 +85,10 @@ def unlabelled_paths(setting: Setting, episodes: Sequence[Episode]) -> list[Epis
 
 def back_translated(setting: Setting, narrator: Narrator, episodes: Sequence[Episode], purpose: str) -> Source:
     config, seed = setting.config, seed_for(setting.config.seed, "back translation", purpose)
-    paths = Shuffled(unlabelled_paths(setting, episodes), config.train.batch, seed)
-    source = varied(paths, config.train, seed, whole_walks=True)
-    if config.back_translation.dropout:
-        source = EnvironmentalDropout(source, config.back_translation.dropout, setting.world.width, seed)
-    return BackTranslated(source, narrator, config.back_translation.temperature, seed)
+    paths, train, own = unlabelled_paths(setting, episodes), config.train, config.back_translation
+    if not (own.dropout or train.edits or own.temperature):  # a path always gets the same words, so write them once
+        return varied(Shuffled(narrator.describe_all(paths), train.batch, seed), train, seed)
+    source = varied(Shuffled(paths, train.batch, seed), train, seed, whole_walks=True)
+    if own.dropout:
+        source = EnvironmentalDropout(source, own.dropout, setting.world.width, seed)
+    return BackTranslated(source, narrator, own.temperature, seed)

@@ -31,7 +31,8 @@ def import_features(
 ) -> FeatureStore:
     """Convert a TSV or HDF5 feature file into a variant of the store `out`, one viewpoint at a time.
 
-    EnvEdit's edited files get their variant's name from their own. `width` is D. It is needed only for HDF5 rows that end in class logits after an unusual number of features.
+    EnvEdit's edited files get their variant's name from their own.
+    `width` is D. It is needed only for HDF5 rows that end in class logits after an unusual number of features.
     """
     source, folder = Path(file), Path(out)
     if not source.is_file():

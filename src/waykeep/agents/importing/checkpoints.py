@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from waykeep.agents.agent import Follower
-from waykeep.agents.catalogue import AgentConfig, build_agent
+from waykeep.agents.catalogue import AgentConfig, agent_config, build_agent
 from waykeep.agents.importing.names import rules_for, unread
 from waykeep.agents.importing.sizes import design_of, features_of, heads_for
 from waykeep.data.tokenizers import TextConfig, Tokenizer
@@ -37,10 +37,7 @@ def resized(settings: dict[str, Any], design: dict[str, Any], source: object) ->
             raise InputError(
                 f"{source}: its weights are {design[key]}'s, but agent.{key} is {settings[key]}. Change one."
             )
-    try:
-        return msgspec.convert(settings | {"heads": heads_for(design["width"], settings)} | design, AgentConfig)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{source}: {error}.") from error
+    return agent_config(settings | {"heads": heads_for(design["width"], settings)} | design, source)
 
 
 def _load(
