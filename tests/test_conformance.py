@@ -139,6 +139,6 @@ def test_scouts_map_of_a_walk_round_a_triangle(tmp_path):
         action = graph.action_to(pose.node, following)
         known, pose = known.move(action), world.step(pose, action)
     # Visited, seen before, seen from the last viewpoint, and a third of the metres that a known way saves.
-    assert said[1] == {0: [1, 1, 1, 2], 2: [0, 1, 1, 2 / 3], 3: [0, 0, 0, 0]}
+    assert said[1] == {0: [1, 1, 0, 2], 2: [0, 1, 1, 2 / 3], 3: [0, 0, 0, 0]}
     assert said[2] == {0: [1, 1, 1, 2], 1: [1, 1, 0, 2]}
     assert walk[0, :3].tolist() == pytest.approx([5 / 8, 5 / 8, 2 / 8])  # at c: its route, distance and waste
