@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from msgspec import structs
 
 from waykeep import team
 from waykeep.data.augmentations import EnvironmentalDropout
@@ -42,12 +43,12 @@ def narrator_for(setting: Setting, episodes: Sequence[Episode]) -> Narrator:
         tokenizer = Tokenizer.build(words, (episode.instruction for episode in episodes))
         speaker = Speaker(config, tokenizer, world.width, styles.width if styles else 0).to(setting.device)
         speaker.scans = sorted({episode.scan for episode in episodes})
-        source = varied(Shuffled(episodes, config.batch, seed), train, seed, whole_walks=True)
+        source = varied(Shuffled(episodes, config.batch, seed), structs.replace(train, mirror=False), seed, True)
         train_speaker(Narrator(speaker, world, styles), source, config, checkpoint, train.checkpoint_seconds)
         save_speaker(file, speaker)
 
     seen = [each.record(name).sha256 for each in filter(None, [setting.store, store]) for name in world.variants]
-    how = [config, text.min_count, text.length, train.edits, train.mirror, world.blind]
+    how = [config, text.min_count, text.length, train.edits, world.blind]
     file = trained_once("speaker", [how, seen, setting.inputs()["connectivity"], content_digest(episodes)], learn)
     return Narrator(load_speaker(file).to(setting.device), world, styles)
 
