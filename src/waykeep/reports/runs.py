@@ -45,7 +45,8 @@ class Row:
 
     @property
     def label(self) -> str:
-        apart = ", ".join(f"{key}={value}" for key, value in self.settings.items())
+        plain = {k: "+".join(map(str, v)) or "none" if isinstance(v, list) else v for k, v in self.settings.items()}
+        apart = ", ".join(f"{key}={value}" for key, value in plain.items())
         return NAMES.get(self.method, self.method) + (f" ({apart})" if apart else "")
 
     @property
