@@ -29,7 +29,7 @@ from waykeep.states import load_state
 
 FULL_DISK = "full disk"  # a limit on the size of files stands in for it
 BLOWS = [signal.SIGKILL, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT, FULL_DISK]
-KILLS_PER_JOB = 4
+KILLS_PER_JOB = 12
 
 
 def options(*tables):
@@ -57,23 +57,21 @@ JOBS = {
 def attempt(job, folder, blow=None, after=0.0):
     """Return whether the command finished. It must leave no traceback, however it ends."""
     if not (child := os.fork()):
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # until the command takes it over, or it would end the trial too
         os.chdir(folder)
         os.environ["WAYKEEP_CACHE"], sys.argv = str(folder / "cache"), ["waykeep", *JOBS[job], "--out=out"]
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         if blow == FULL_DISK:
             resource.setrlimit(resource.RLIMIT_FSIZE, (int(after),) * 2)
         try:
             main()
         except SystemExit as ending:
             os._exit(bool(ending.code))
-        except KeyboardInterrupt:
-            os._exit(1)
         except BaseException as error:
             os.write(2, f"{job}, {blow}: {error!r}\n".encode())
         os._exit(99)
     if blow not in (None, FULL_DISK):
-        time.sleep(after)
+        time.sleep(0.01 + after)
         os.kill(child, blow)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     assert status != 99, "it ended in a traceback"
@@ -124,7 +122,7 @@ def trial(kills, seed, jobs):
                 fresh()
                 expected, seconds = unbroken[job]
                 for blow in luck.choices(BLOWS, k=KILLS_PER_JOB):
-                    after = 10 ** luck.uniform(2.5, 5) if blow == FULL_DISK else luck.uniform(0, 0.55) * seconds
+                    after = 10 ** luck.uniform(2.5, 5) if blow == FULL_DISK else luck.uniform(0, 0.35) * seconds
                     if attempt(job, folder, blow, after):
                         break
                     landed[getattr(blow, "name", blow)] += 1

@@ -152,11 +152,22 @@ app.add_typer(data_commands.app, name="data")
 
 
 def main() -> None:
-    # Leave by an exception, so that half-written files are cleared and a sweep stops its runs.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signals = []
+
+    def stop(number: int, _: object) -> None:
+        """Leave by an exception, so that half-written files are cleared and a sweep stops its runs."""
+        signals.append(number)
+        sys.exit(128 + number)
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, stop)
     try:
         app(prog_name="waykeep")
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except MemoryError:
         sys.exit("error: out of memory. Use smaller inputs or batches.")
+    finally:
+        if signals:  # whatever a library made of the exception on its way out
+            print("Stopped. The same command carries on.", file=sys.stderr)
+            sys.exit(128 + signals[0])
