@@ -232,3 +232,11 @@ def test_envedits_released_files_import_as_variants(tmp_path):
     (tmp_path / "style.tsv").write_text("\n".join(rows[1:]))
     with pytest.raises(InputError, match="s/p has 35 of its 36 views"):
         waykeep.import_features(tmp_path / "style.tsv", tmp_path / "short")
+
+
+def test_a_run_refuses_a_variant_whose_editor_saw_a_later_domain(tmp_path):
+    two = TINY_EDITS | {"benchmark.houses": 2}
+    waykeep.image_features("houses", tmp_path, ["st"], None, ["house000", "house001"], "envedit-houses", two)
+    stream = {"benchmark.domains": 2, "benchmark.val": [], "features.path": tmp_path, "train.edits": ["st"]}
+    with pytest.raises(InputError, match="variant st: it was trained in house00"):
+        waykeep.run("envedit-houses", out=tmp_path / "run", settings=two | stream)

@@ -72,7 +72,7 @@ def test_views_are_read_back_as_written(command, tmp_path):
     assert written.viewpoints() == rendered.viewpoints()
     assert torch.equal(written.views(key), rendered.views(key))
     assert torch.equal(written.labels(key), rendered.labels(key))
-    with pytest.raises(InputError, match="size was '16x12' and is now '640x480'"):
+    with pytest.raises(InputError, match=r"house000\.camera\.width was 16 and is now 640"):
         waykeep.views("houses", tmp_path / "my views")
 
 

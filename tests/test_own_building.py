@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from makers import TINY_EDITS, read
+from makers import TINY_EDITS, read, write
 
 import waykeep
 from waykeep import InputError
@@ -118,7 +118,7 @@ CLEAN = "photo,x,y\n1,0,0\n2,1.5,0\nबैठक,3,0\nfar,30,0\n"
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,\r\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
-        CLEAN.replace(",", "\t"),
+        "My flat\n\n" + CLEAN.replace(",", "\t"),
         'Y, X ,Name,notes\n\n0,0,"1.JPG","a, b"\n0,1.5,2.jpg\n0, 3,बैठक.png,\n0,30,far,\n',
     ],
 )
@@ -147,3 +147,13 @@ def test_a_bad_table_is_refused_with_its_line(text, said, tmp_path):
     (tmp_path / "table.csv").write_text(text)
     with pytest.raises(InputError, match=f"table.csv.*{said}"):
         read_survey("s", tmp_path / "table.csv")
+
+
+def test_building_again_keeps_peoples_instructions(home, tmp_path):
+    waykeep.run("envedit-houses", out=tmp_path / "run", settings=TINY_EDITS)
+    given = home / "photos", home / "positions.csv", tmp_path / "flat", home / "edges.csv", tmp_path / "run"
+    assert [waykeep.building(*given, paths=count).episodes for count in (4, 6)] == [4, 6]
+    file = tmp_path / "flat/R2R/R2R_train.json"
+    edited = write(file, [record | {"instructions": ["Mine."]} for record in read(file)]).read_bytes()
+    assert waykeep.building(*given, paths=9).episodes == 6
+    assert file.read_bytes() == edited

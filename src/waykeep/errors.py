@@ -15,6 +15,12 @@ def some(names: Iterable[object], most: int = 5) -> str:
     return ", ".join(listed[:most]) + more
 
 
+def refuse_leak(thing: object, seen: Iterable[str], unseen: Iterable[str]) -> None:
+    """Refuse something that has learnt from scans that a run holds out or learns later."""
+    if leaked := sorted(set(seen) & set(unseen)):
+        raise InputError(f"{thing}: it was trained in {some(leaked)}, which this run must not have seen. Make another.")
+
+
 @contextmanager
 def missing_extra(package: str, needed_by: object) -> Iterator[None]:
     """Turn the failed import of an optional package into its install command."""

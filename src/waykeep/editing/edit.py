@@ -1,5 +1,6 @@
 """What an edit is: the 36 views of a panorama in, and 36 edited views out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Edit:
     def made_from(self) -> object:
         """Return whatever decides the result besides the options and the views, such as a digest of weights."""
         return None
+
+    def scans(self) -> Sequence[str]:
+        """Return the scans that it has learnt or borrows from, besides a view's own."""
+        return ()
 
     def random(self, *purpose: str) -> np.random.Generator:
         """Return draws that depend on their purpose alone, such as a viewpoint, and never on the order of work."""

@@ -1,5 +1,6 @@
 """The frequency edit (FDA): fine detail from another view. It needs no weights and no labels."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
@@ -38,3 +39,6 @@ class FrequencyEdit(Edit):
 
     def made_from(self) -> object:
         return self.workshop.donors_fingerprint()
+
+    def scans(self) -> Sequence[str]:
+        return self.workshop.donors

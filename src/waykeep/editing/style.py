@@ -1,5 +1,6 @@
 """Style transfer, E_st (EnvEdit §4.1)."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -44,3 +45,6 @@ class StyleEdit(Edit):
 
     def made_from(self) -> object:
         return self.workshop.style_digest
+
+    def scans(self) -> Sequence[str]:
+        return self.workshop.style.scans

@@ -1,5 +1,6 @@
 """Image synthesis: E_is1, E_is2 and their masked forms (EnvEdit §4.2)."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import msgspec
@@ -48,3 +49,6 @@ class SynthesisEdit(Edit):
 
     def made_from(self) -> object:
         return [self.workshop.spade_digest, self.options.style == "other" and self.workshop.donors_fingerprint()]
+
+    def scans(self) -> Sequence[str]:
+        return sorted({*self.workshop.spade.scans, *(self.workshop.donors if self.options.style == "other" else ())})

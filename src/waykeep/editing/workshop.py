@@ -18,7 +18,7 @@ from waykeep.editing.spade_networks import Spade
 from waykeep.editing.spade_training import SpadeConfig, train_spade
 from waykeep.editing.style_network import StyleNetwork
 from waykeep.editing.style_training import StyleConfig, train_style
-from waykeep.errors import InputError, some
+from waykeep.errors import InputError, refuse_leak
 from waykeep.files import digest_all
 from waykeep.fitting import CHECKPOINT_SECONDS, trained_once
 from waykeep.imagery.imagery import Imagery, Key
@@ -41,16 +41,16 @@ class Workshop:
 
     def other_views(self, key: Key, random: np.random.Generator) -> Tensor:
         """Return the views of a random training panorama, each moved to another's place."""
-        keys = self.imagery.viewpoints(self._donors or key[:1])
+        keys = self.imagery.viewpoints(self.donors or key[:1])
         views = self.imagery.views(keys[random.integers(len(keys))])
         order = torch.tensor(random.permutation(len(views)))
         return views[order.roll(1)[order.argsort()]]
 
     def donors_fingerprint(self) -> object:
-        return self._donors and self.imagery.fingerprint(self._donors)
+        return self.donors and self.imagery.fingerprint(self.donors)
 
     @property
-    def _donors(self) -> Sequence[str]:
+    def donors(self) -> Sequence[str]:
         return () if self.keep_apart else self.scans
 
     @cached_property
@@ -71,10 +71,7 @@ class Workshop:
 
     def _checked(self, load: Callable[[Path], Any], file: Path) -> Any:
         network = load(file)
-        if leaked := sorted(set(network.scans) & set(self.unseen)):
-            raise InputError(
-                f"{file}: it was trained in {some(leaked)}, which this run must not have seen. Train another."
-            )
+        refuse_leak(file, network.scans, self.unseen)
         return network.to(self.imagery.device)
 
     @cached_property

@@ -7,6 +7,7 @@ from waykeep.files import cache_entry, digest, sole_writer
 from waykeep.imagery.captions import ENCODER
 from waykeep.imagery.encoders import CLIP, PreprocessingName
 from waykeep.imagery.projection import Camera
+from waykeep.imagery.viewer import Viewer
 from waykeep.settings import Count, Options
 from waykeep.world.feature_import import write_imported
 from waykeep.world.features import FeatureStore, has_variant
@@ -29,6 +30,9 @@ class FeaturesConfig(Options, kw_only=True):
 
     def __post_init__(self) -> None:
         self.encoder = self.encoder or (CLIP if self.images else ENCODER)
+
+    def viewer(self, camera: Camera | None = None) -> Viewer:
+        return Viewer(self.encoder, self.preprocessing, camera or self.camera or Camera(), self.width)
 
     def describe(self) -> str:
         source = Path(self.path or (self.encoder if self.images else "caption")).name

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
+
 from waykeep import team
 from waykeep.data.readers import split_file
 from waykeep.editing.sheet import contact_sheet
@@ -32,17 +34,14 @@ def views(
     """Write the 36 views of each panorama in a folder, or in generated "houses". The same call resumes."""
     imagery, folder = _studio(source, data, None, settings).imagery, Path(out)
     keys, record = imagery.viewpoints(scans), folder / "views.json"
-    made = {
-        "source": imagery.name,
-        "size": f"{imagery.camera.width}x{imagery.camera.height}",
-        "vfov": imagery.camera.vfov,
-    }
+    made = {scan: imagery.fingerprint([scan]) for scan in scans or imagery.scans}
     if not record.exists() and any(folder.glob("*/*")):
         raise InputError(f"{folder}: it holds files that these views could overwrite. Choose another --out.")
     with team.sole_writer(folder):
         if team.leads():
-            refuse_changes(folder, read_json(record, dict) if record.exists() else made, made)
-            write_json(record, made)
+            before, now = read_json(record, dict) if record.exists() else {}, msgspec.to_builtins(made)
+            refuse_changes(folder, now | before, before | now)
+            write_json(record, before | now)
         team.wait()
         for key in track([key for key in team.share(keys) if not is_written(folder, key)], "Writing views"):
             write_views(folder, key, imagery.views(key), imagery.labels(key) if imagery.has_labels(key) else None)

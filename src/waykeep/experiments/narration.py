@@ -12,7 +12,7 @@ from waykeep.data.episodes import Episode, check_episodes
 from waykeep.data.readers import read_paths, split_file
 from waykeep.data.sources import Shuffled, Source
 from waykeep.data.tokenizers import TextConfig, Tokenizer
-from waykeep.errors import InputError, some
+from waykeep.errors import InputError, refuse_leak, some
 from waykeep.experiments.setting import Setting, content_digest
 from waykeep.fitting import trained_once
 from waykeep.layouts import in_data
@@ -65,8 +65,7 @@ def _given(setting: Setting, styles: World | None) -> Speaker:
     takes, given = (speaker.features, speaker.style_width), (setting.world.width, styles.width if styles else 0)
     if takes != given:
         raise InputError(f"{file}: it takes features and styles {takes} wide, and these are {given}. Check [speaker].")
-    if leaked := sorted(set(speaker.scans) & set(setting.studio.unseen)):
-        raise InputError(f"{file}: it was trained in {some(leaked)}, which this run must not have seen. Train another.")
+    refuse_leak(file, speaker.scans, setting.studio.unseen)
     return speaker
 
 

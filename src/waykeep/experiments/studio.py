@@ -12,7 +12,7 @@ from torch import Tensor
 from waykeep.editing.catalogue import EDITS, NAMED
 from waykeep.editing.edit import Edit
 from waykeep.editing.workshop import Workshop
-from waykeep.errors import InputError, some
+from waykeep.errors import InputError, refuse_leak, some
 from waykeep.experiments.config import Config
 from waykeep.experiments.features import HOUSES, open_store
 from waykeep.files import cache_entry
@@ -64,8 +64,7 @@ class Studio:
 
     @cached_property
     def viewer(self) -> Viewer:
-        features = self.config.features
-        return Viewer(features.encoder, features.preprocessing, self.imagery.camera, features.width)
+        return self.config.features.viewer(self.imagery.camera)
 
     def features(self, edits: Sequence[str] = (), scans: Sequence[str] = ()) -> FeatureStore:
         """Return the original features, with each edit as a variant that covers these scans."""
@@ -79,6 +78,8 @@ class Studio:
         store = store or caption_features(self.data, encoder=features.encoder, width=features.width or WIDTH)
         for name, other in edited.items():
             store.borrow(name, other)
+        for name in names:
+            refuse_leak(f"{store.folder}, variant {name}", store.record(name).recipe.get("scans seen", ()), self.unseen)
         return store
 
     def styles(self, edits: Sequence[str], scans: Sequence[str]) -> FeatureStore:
@@ -156,6 +157,7 @@ class Studio:
         recipe = recipe | {"views": self.imagery.fingerprint(scans)}
         if edit:
             recipe["edit"] = {"kind": self._table(name)["kind"], "options": edit.options, "made_from": edit.made_from()}
+            recipe["scans seen"] = edit.scans()
 
         def features(key: Key) -> Tensor:
             views = edit(key, self.imagery.views(key)) if edit else self.imagery.views(key)

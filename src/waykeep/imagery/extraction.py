@@ -36,7 +36,7 @@ def extract(
     features: Callable[[Key], Tensor],
     encoder: str,
     recipe: Any,
-    what: str,
+    what: str = "Features",
 ) -> FeatureStore:
     """Store `features(key)` for each key, unless the store already has this variant from this recipe.
 
