@@ -46,7 +46,7 @@ def test_shared_checks_on_an_ensemble(check, world, mixed):
     check(make("ensemble", mixed, world), world, mixed)
 
 
-@every_agent
+@pytest.mark.parametrize("name", [name for name in AGENTS if name != "scout"])  # which has no one pass
 @pytest.mark.parametrize("steps", [4, 15])
 def test_one_pass_equals_step_by_step(name, steps, world, mixed, monkeypatch):
     agent, outcomes = make(name, mixed, world).train(), []
