@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,7 @@ def extract(
                 if (parts / "recipe.json").exists() and any(parts.glob("*.f32")):
                     refuse_changes(f"{parts}, unfinished", read_json(parts / "recipe.json", dict), wanted)
                 write_json(parts / "recipe.json", wanted)
+            features = lru_cache(1)(features)  # the first panorama is asked for twice
             width = team.agreed(features(keys[0]).shape[1])
             scans = {parts / f"{scan}.f32": list(own) for scan, own in groupby(keys, lambda key: key[0])}
             waiting = [
