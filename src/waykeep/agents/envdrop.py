@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
+from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.lstm import BiLstm
+from waykeep.agents.linear import Linear
+from waykeep.agents.lstm import BiLstm, LstmCell
 from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig, as_bias
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive, Rate
@@ -39,8 +41,7 @@ class EnvDropConfig(TransformerConfig, kw_only=True, tag="envdrop"):
 
 
 class _Memory(NamedTuple):
-    context: Tensor  # [episodes, tokens, width]
-    padding: Tensor  # [episodes, tokens], 0 or −∞
+    context: Context
     attended: Tensor  # [episodes, width], the paper's h̃
     cell: Tensor
 
@@ -50,7 +51,7 @@ class _LstmReader(nn.Module):
         super().__init__()
         self.words = nn.Embedding(vocabulary, config.word_width, padding_idx=0)
         self.lstm = BiLstm(config.word_width, config.width)
-        self.summary = nn.Linear(config.width, config.width)
+        self.summary = Linear(config.width, config.width)
         self.drop, self.slot, self.clamp = Dropout(config.lstm_dropout), Slot(config.width), config.clamp_summary
 
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -65,7 +66,7 @@ class _BertReader(nn.Module):
     def __init__(self, config: EnvDropConfig, vocabulary: int) -> None:
         super().__init__()
         self.text = TextEncoder(config, vocabulary)
-        self.summary = nn.Linear(config.width, config.width)
+        self.summary = Linear(config.width, config.width)
 
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         layout = Layout(mask)
@@ -82,19 +83,19 @@ class EnvDrop(RecurrentFollower):
         width, seen = config.width, features + 4 * config.angle_repeats
         self.repeats = config.angle_repeats
         self.reader = (_BertReader if config.text_layers else _LstmReader)(config, self.vocabulary)
-        self.action = nn.Linear(4 * config.angle_repeats, config.action_width)
-        self.view_query = nn.Linear(width, seen, bias=False)
-        self.cell = nn.LSTMCell(config.action_width + seen, width)
-        self.text_query = nn.Linear(width, width, bias=False)
-        self.combine = nn.Linear(2 * width, width, bias=False)
-        self.candidate_query = nn.Linear(width, seen, bias=False)
+        self.action = Linear(4 * config.angle_repeats, config.action_width)
+        self.view_query = Linear(width, seen, bias=False)
+        self.cell = LstmCell(config.action_width + seen, width)
+        self.text_query = Linear(width, width, bias=False)
+        self.combine = Linear(2 * width, width, bias=False)
+        self.candidate_query = Linear(width, seen, bias=False)
         self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
     def begin(self, instructions: Sequence[str]) -> _Memory:
         ids, mask = self.tokenize(instructions)
         context, attended, cell = self.reader(ids, mask)
-        return _Memory(context, as_bias(mask), attended, cell)
+        return _Memory(Context.of(context, mask), attended, cell)
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         return (
@@ -109,12 +110,12 @@ class EnvDrop(RecurrentFollower):
     def react(self, memory: _Memory, *percept: Tensor) -> Decision:
         action, views, view_angles, candidates, candidate_angles, valid = percept
         weights = self._match(self.view_query(self.drop(memory.attended)), views, view_angles).softmax(1)
-        seen = [action, _mix(weights, views), _mix(weights, view_angles).repeat(1, self.repeats)]
+        seen = [action, mix(weights, views), mix(weights, view_angles).repeat(1, self.repeats)]
         hidden, cell = self.cell(torch.cat(seen, 1), (memory.attended, memory.cell))
 
         query = self.drop(hidden)
-        weights = (_dot(self.text_query(query), memory.context) + memory.padding).softmax(1)
-        attended = self.slot(self.combine(torch.cat([_mix(weights, memory.context), query], 1)).tanh())
+        heard = memory.context.attend(self.text_query(query))
+        attended = self.slot(self.combine(torch.cat([heard, query], 1)).tanh())
 
         logits = self._match(self.candidate_query(self.drop(attended)), candidates, candidate_angles)
         return Decision(logits.where(valid, -math.inf), hidden, memory._replace(attended=attended, cell=cell))
@@ -122,7 +123,7 @@ class EnvDrop(RecurrentFollower):
     def _match(self, query: Tensor, images: Tensor, angles: Tensor) -> Tensor:
         """Return query · [image; tiled angle]. Folding the query spares a tiled copy of every view."""
         for_images, for_angles = query.split([self.features, 4 * self.repeats], 1)
-        return _dot(for_images, images) + _dot(for_angles.view(-1, self.repeats, 4).sum(1), angles)
+        return dot(for_images, images) + dot(for_angles.view(-1, self.repeats, 4).sum(1), angles)
 
     def backbone(self) -> list[nn.Module]:
         return [self.reader, self.cell, self.text_query, self.combine]
@@ -133,11 +134,3 @@ class EnvDrop(RecurrentFollower):
     def clip_groups(self) -> list[list[nn.Parameter]]:
         reading = set(self.reader.parameters())
         return [[p for p in self.policy_parameters() if (p in reading) == wanted] for wanted in (True, False)]
-
-
-def _dot(query: Tensor, items: Tensor) -> Tensor:
-    return torch.bmm(query[:, None], items.mT).squeeze(1)
-
-
-def _mix(weights: Tensor, items: Tensor) -> Tensor:
-    return torch.bmm(weights[:, None], items).squeeze(1)

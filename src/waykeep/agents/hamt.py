@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Decision, Follower, KnownWalk, select
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt_embeddings import HistoryEmbedding, ObservationEmbedding
+from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import CrossLayer, Keys, Layer, Layout, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
@@ -50,7 +51,7 @@ class Hamt(Follower):
         speaking = config.cross_layers - self.static  # static text never reads the last language layer
         self.layers: Any = nn.ModuleList(CrossLayer(config, index < speaking) for index in range(config.cross_layers))
         self.head = nn.Sequential(
-            nn.Linear(width, width), nn.ReLU(), nn.LayerNorm(width, 1e-12), Dropout(config.dropout), nn.Linear(width, 1)
+            Linear(width, width), nn.ReLU(), nn.LayerNorm(width, 1e-12), Dropout(config.dropout), Linear(width, 1)
         )
         self.text.requires_grad_(not config.freeze_text)
         self.text.types.requires_grad_(True)  # the observation reads its second row, frozen text or not

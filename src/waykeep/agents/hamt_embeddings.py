@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.dropout import Dropout, FeatureDropout
+from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import EMBEDDING_SCALE, Layer, Layout, small_embedding
 from waykeep.world.geometry import VIEWS
 from waykeep.world.simulator import Observation
@@ -21,8 +22,8 @@ _OTHER_VIEW, _MOVE, _STOP = range(3)
 class _ViewEmbedding(nn.Module):
     def __init__(self, config: "HamtConfig", features: int) -> None:
         super().__init__()
-        self.image, self.image_norm = nn.Linear(features, config.width), nn.LayerNorm(config.width, _EPSILON)
-        self.angle, self.angle_norm = nn.Linear(4, config.width), nn.LayerNorm(config.width, _EPSILON)
+        self.image, self.image_norm = Linear(features, config.width), nn.LayerNorm(config.width, _EPSILON)
+        self.angle, self.angle_norm = Linear(4, config.width), nn.LayerNorm(config.width, _EPSILON)
         self.drop_features = FeatureDropout(config.feature_dropout)
 
     def forward(self, images: Tensor, angles: Tensor) -> Tensor:

@@ -1,12 +1,24 @@
-"""A bidirectional LSTM over sequences of different lengths."""
+"""LSTMs: one step, and both directions over sequences of different lengths."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from waykeep.agents.linear import is_large, linear
+
 _GROUP = 32  # sequences of like length that run together
 _SATURATED = 30.0  # enough for float32, and short of products that underflow
+
+
+class LstmCell(nn.LSTMCell):
+    def forward(self, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        if not is_large(self.weight_ih):
+            return super().forward(inputs, state)
+        gates = linear(inputs, self.weight_ih, self.bias_ih) + linear(state[0], self.weight_hh, self.bias_hh)
+        admit, forget, new, show = gates.float().chunk(4, 1)
+        cell = torch.addcmul(forget.sigmoid() * state[1], admit.sigmoid(), new.tanh())
+        return show.sigmoid() * cell.tanh(), cell
 
 
 class BiLstm(nn.LSTM):

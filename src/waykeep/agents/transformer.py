@@ -15,6 +15,7 @@ from torch.nn import functional as F
 from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
+from waykeep.agents.linear import Linear
 from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
@@ -82,7 +83,7 @@ class Attention(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.heads = config.heads
-        self.query, self.key, self.value, self.out = (nn.Linear(config.width, config.width) for _ in range(4))
+        self.query, self.key, self.value, self.out = (Linear(config.width, config.width) for _ in range(4))
         self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
@@ -132,8 +133,8 @@ class Layer(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.attention = Attention(config)
-        self.expand = nn.Linear(config.width, config.feed_forward)
-        self.shrink = nn.Linear(config.feed_forward, config.width)
+        self.expand = Linear(config.width, config.feed_forward)
+        self.shrink = Linear(config.feed_forward, config.width)
         self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
         self.drop, self.slot = Dropout(config.dropout), Slot(config.width)
 

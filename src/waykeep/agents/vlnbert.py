@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from waykeep.agents.agent import Decision, RecurrentFollower
 from waykeep.agents.dropout import Dropout, FeatureDropout
+from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import CrossLayer, Keys, Layout, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
@@ -53,14 +54,14 @@ class VlnBert(RecurrentFollower):
         self.layers: Any = nn.ModuleList(
             CrossLayer(config, False) for _ in range(0 if self.oscar else config.cross_layers)
         )
-        self.pooler = nn.Linear(width, width)
+        self.pooler = Linear(width, width)
         self.drop, self.drop_features = Dropout(config.dropout), FeatureDropout(config.feature_dropout)
         self.lift = nn.Sequential()
         if config.lift not in (0, features):
-            self.lift.extend([nn.Linear(features, config.lift), Dropout(config.feature_dropout)])
-        self.action = nn.Linear(width + angles, width)
-        self.candidate = nn.Linear((config.lift or features) + angles, width)
-        self.update = nn.Linear(2 * width, width)
+            self.lift.extend([Linear(features, config.lift), Dropout(config.feature_dropout)])
+        self.action = Linear(width + angles, width)
+        self.candidate = Linear((config.lift or features) + angles, width)
+        self.update = Linear(2 * width, width)
         self.action_norm, self.candidate_norm, self.match_norm, self.update_norm = (
             nn.LayerNorm(width, 1e-12) for _ in range(4)
         )

@@ -5,6 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,11 +37,14 @@ class TextConfig(Options, kw_only=True):
 
 def split_words(text: str) -> list[str]:
     """Split as EnvDrop does: runs of word and non-word characters, with punctuation other than dots taken apart."""
-    words: list[str] = []
-    for run in filter(None, (run.strip().lower() for run in _RUNS.split(text))):
-        is_punctuation = not run.strip(string.punctuation)
-        words.extend(run if is_punctuation and run.strip(".") else [run])
-    return words
+    return [word for run in _RUNS.split(text) for word in _words_of(run)]
+
+
+@lru_cache(maxsize=100_000)
+def _words_of(run: str) -> tuple[str, ...]:
+    run = run.strip().lower()
+    is_punctuation = not run.strip(string.punctuation)
+    return tuple(run) if not run or (is_punctuation and run.strip(".")) else (run,)
 
 
 class Tokenizer(msgspec.Struct, dict=True):
@@ -64,7 +68,10 @@ class Tokenizer(msgspec.Struct, dict=True):
             if words[:3] != _FIRST_WORDS:
                 raise InputError(f"{file}: a vocabulary starts with the lines {_FIRST_WORDS}.")
         else:
-            counts = Counter(word for text in training_text for word in split_words(text))
+            counts = Counter[str]()
+            for run, times in Counter(chain.from_iterable(map(_RUNS.split, training_text))).items():
+                for word in _words_of(run):
+                    counts[word] += times
             words = _FIRST_WORDS + [word for word, count in counts.most_common() if count >= config.min_count]
         return cls(config.length, config.cut, words=[*words, "<BOS>"])
 

@@ -143,7 +143,7 @@ class _Workloads:
         tokenizer = Tokenizer.build(config.text, (episode.instruction for episode in self.train))
         agent = build_agent(config.agent, tokenizer, world.width).to(self.device)
         learner = Learner(
-            agent, world, msgspec.structs.replace(train, a2c=0), 0, wants_bfloat16(self.machine.precision, self.device)
+            agent, world, msgspec.structs.replace(train, a2c=0), 0, wants_bfloat16(self.machine.precision, agent)
         )
 
         def update(repeat: int) -> None:

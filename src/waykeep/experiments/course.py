@@ -93,9 +93,10 @@ class Course:
         return back_translated(self.setting, narrator, episodes, f"stage {self.stage}")
 
     def _losses(self, source: Source, spoken: Source | None) -> Losses:
-        lessons = self.learner.lessons(source)
+        learner, own = self.learner, self.config.back_translation
+        lessons = {} if spoken and learner.updates % own.people_every else learner.lessons(source)
         if spoken:
-            lessons |= self.learner.lessons(spoken, "speaker.", imitation=self.config.back_translation.imitation)
+            lessons |= learner.lessons(spoken, "speaker.", imitation=own.imitation)
         return self.method.losses(lessons)
 
     def _update(self, source: Source, spoken: Source | None) -> None:

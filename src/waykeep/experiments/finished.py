@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from waykeep.agents.agent import Agent, Follower
 from waykeep.agents.catalogue import load_agents
 from waykeep.agents.ensemble import Ensemble
@@ -10,7 +12,7 @@ from waykeep.data.episodes import Episode
 from waykeep.errors import InputError
 from waykeep.evaluation.evaluate import Evaluation, evaluate
 from waykeep.experiments.folder import RunFolder
-from waykeep.experiments.machine import autocast
+from waykeep.experiments.machine import wants_bfloat16
 from waykeep.experiments.setting import Setting
 from waykeep.experiments.start import check_limits
 from waykeep.files import PathLike, as_paths
@@ -59,5 +61,6 @@ class Finished:
         if len(worlds) > 1:
             world = JoinedWorld(worlds)
             agents = [Ensemble([own[0] for own in self._deployed], world.channels)]
-        with autocast(graph.device, self.config.precision):
+        bfloat16 = all(wants_bfloat16(self.config.precision, own[0]) for own in self._deployed)
+        with torch.autocast(graph.device.type, torch.bfloat16, enabled=bfloat16):
             return evaluate(agents, world, episodes, self.config.train.steps)

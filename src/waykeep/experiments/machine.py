@@ -1,13 +1,22 @@
 """The `device` and `precision` settings."""
 
+import ctypes
+import platform
+
 import torch
+from torch import nn
 
 from waykeep import team
+from waykeep.agents.linear import is_large
 from waykeep.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
+_BOUND_BY_PRODUCTS = 20_000_000  # weights; EnvDrop has 6 million, and the papers' transformers over 100
 
 
 def pick_device(name: str) -> torch.device:
     """Return this process's device. Under torchrun, it joins the others first."""
+    _keep_freed_memory()
     if name == "auto":
         return team.join(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     try:
@@ -18,9 +27,18 @@ def pick_device(name: str) -> torch.device:
     return team.join(device)
 
 
-def wants_bfloat16(precision: str, device: torch.device) -> bool:
-    return precision == "bf16"
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor's pages back at once, and the next update faults them all in again."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def autocast(device: torch.device, precision: str) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=wants_bfloat16(precision, device))
+def wants_bfloat16(precision: str, agent: nn.Module) -> bool:
+    """`auto` asks for an agent whose time goes on large products, on a processor with bfloat16 instructions."""
+    if precision != "auto":
+        return precision == "bf16"
+    weights, processor = list(agent.parameters()), torch.cpu.get_capabilities()
+    native = torch.backends.mkldnn.is_available() and any(map(processor.get, ("avx512_bf16", "amx_bf16")))
+    return native and sum(weight.numel() for weight in weights if is_large(weight)) >= _BOUND_BY_PRODUCTS

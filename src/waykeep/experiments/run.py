@@ -65,7 +65,7 @@ def first_agent(setting: Setting) -> Follower:
 
 def method_for(setting: Setting, agent: Follower) -> Method:
     config, kind = setting.config, METHODS[setting.config.method]
-    learner = Learner(agent, setting.world, config.train, config.seed, wants_bfloat16(config.precision, setting.device))
+    learner = Learner(agent, setting.world, config.train, config.seed, wants_bfloat16(config.precision, agent))
     size = config.memory.size
     if size == "share":
         size = round(config.memory.share * len(setting.benchmark.train))

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from waykeep.agents.agent import Agent, Decision, KnownWalk, Memory, select
+from waykeep.agents.linear import steady_weights
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import locate
 from waykeep.rollout.choices import UNUSED, Choose, needs_agent, pick, sampling_noise, script
@@ -32,6 +33,7 @@ def start_pose(graph: Graph, batch: Batch) -> Pose:
     return Pose(starts, nearest_view(headings))
 
 
+@steady_weights()
 def rollout(
     agent: Agent,
     world: World,

@@ -8,6 +8,7 @@ import torch
 
 from waykeep import team
 from waykeep.agents.agent import Agent
+from waykeep.agents.linear import steady_weights
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.progress import track
@@ -28,6 +29,7 @@ class Walk(NamedTuple):
 
 
 @torch.no_grad()
+@steady_weights()
 def walk_all(
     agent: Agent,
     world: World,

@@ -13,6 +13,7 @@ from waykeep.speaker.narrator import DECODED_TOGETHER, Narrator
 class BackTranslationConfig(Options, kw_only=True):
     updates: Count = 0  # per domain, after train.updates
     first: bool = False  # put them before instead, so that training ends on people's words alone
+    people_every: Positive = 1  # people's instructions join only every nth of these updates
     paths: str = ""  # a file such as aug_paths.json; if empty, paths are sampled
     count: Positive = 178_300  # the most to sample, which is as many as EnvDrop's file holds
     imitation: Weight = 0.6  # replaces train.imitation on the speaker's instructions
