@@ -16,7 +16,7 @@ from waykeep.rollout.loop import rollout
 from waykeep.training.objectives import Lesson, imitation_loss
 from waykeep.world.graph import Graph
 from waykeep.world.scans import Scan
-from waykeep.world.simulator import Pose
+from waykeep.world.simulator import Pose, move
 
 every_agent = pytest.mark.parametrize("name", AGENTS)
 
@@ -137,7 +137,7 @@ def test_scouts_map_of_a_walk_round_a_triangle(tmp_path):
             {node: pytest.approx(marks[:4]) for node, marks in zip(nodes, candidates[0, :-1].tolist(), strict=False)}
         )
         action = graph.action_to(pose.node, following)
-        known, pose = known.move(action), world.step(pose, action)
+        known, pose = known.move(action), move(world.graph, pose, action)
     # Visited, seen before, seen from the last viewpoint, and a third of the metres that a known way saves.
     assert said[1] == {0: [1, 1, 0, 2], 2: [0, 1, 1, 2 / 3], 3: [0, 0, 0, 0]}
     assert said[2] == {0: [1, 1, 1, 2], 1: [1, 1, 0, 2]}

@@ -16,7 +16,7 @@ from waykeep.evaluation.submissions import checked_walks, read_predictions
 from waykeep.rollout.teachers import teacher_actions
 from waykeep.world import geometry
 from waykeep.world.paths import Paths
-from waykeep.world.simulator import Pose
+from waykeep.world.simulator import Pose, move
 
 
 def angles_agree(ours, theirs):
@@ -65,7 +65,7 @@ def test_walked_reference_paths(real_world, oracle):
             seen = real_world.observe(pose)
             assert angles_agree(torch.atan2(*seen.candidate_angles[0, :-1, :2].T), step["cand_rel_heading"])
             assert angles_agree(torch.atan2(*seen.own_angle.view(2, 2).T), [step["heading"], step["elevation"]])
-            pose = real_world.step(pose, action)
+            pose = move(real_world.graph, pose, action)
 
 
 @pytest.mark.parametrize("teacher", ["shortest", "rejoin", "reference"])

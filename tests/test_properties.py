@@ -31,7 +31,7 @@ from waykeep.world.geometry import direction, view_heading, wrap
 from waykeep.world.graph import Graph
 from waykeep.world.paths import Paths, padded
 from waykeep.world.scans import Scan, read_scans, write_scan
-from waykeep.world.simulator import Pose, step
+from waykeep.world.simulator import Pose, move
 from waykeep.world.survey import read_survey
 
 seeded = settings(
@@ -50,7 +50,7 @@ def graphs(draw):
 def wander(graph, choices):
     poses = [Pose(torch.tensor([0]), torch.tensor([12]))]
     for choice in choices:
-        poses.append(step(graph, poses[-1], choice % graph.degree[poses[-1].node]))
+        poses.append(move(graph, poses[-1], choice % graph.degree[poses[-1].node]))
     return poses
 
 
@@ -66,7 +66,7 @@ def test_a_step_follows_an_edge_and_faces_along_it(graph, choices):
         assert graph.adjacent(after.node, before.node)
         assert graph.distance(before.node, after.node).item() == pytest.approx(offset.norm().item())
         assert wrap(direction(offset)[0] - view_heading(after.view)).abs() <= np.pi / 12 + 1e-3
-    assert step(graph, poses[-1], graph.degree[poses[-1].node]) == poses[-1]
+    assert move(graph, poses[-1], graph.degree[poses[-1].node]) == poses[-1]
 
 
 @seeded

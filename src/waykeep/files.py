@@ -104,6 +104,7 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Yield each line that is not blank, after its place ("file, line n"), holding one at a time."""
     with _explained(path), _open_text(path) as file:
+        file._CHUNK_SIZE = 2**20  # type: ignore[attr-defined]  # a feature file's lines would each take fifty reads
         for number, line in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
             if len(line) >= _LONGEST_LINE:
                 raise InputError(

@@ -93,7 +93,7 @@ def trained_once(kind: str, made_from: object, train: Callable[[Path, Path], Non
     """Return the cached file of a trained network. If it is not there, `train(file, checkpoint)` writes it."""
     folder = cache_entry(kind, made_from)
     file, checkpoint = folder / f"{kind}.safetensors", folder / "checkpoint.safetensors"
-    with team.sole_writer(folder, wait=True):
+    with team.sole_writer(folder, patient=True):
         if not team.agreed(file.exists()):
             note(f"Training {file}")
             train(file, checkpoint)

@@ -20,7 +20,7 @@ from waykeep.layouts import find
 from waykeep.rollout.loop import start_pose
 from waykeep.world import geometry
 from waykeep.world.paths import Paths, padded
-from waykeep.world.simulator import Pose, World, step
+from waykeep.world.simulator import Pose, World, move
 
 with missing_extra("gymnasium", "waykeep.gym"):
     import gymnasium
@@ -83,7 +83,7 @@ class NavigationEnv(gymnasium.Env[dict[str, Any], Any]):
             raise gymnasium.error.ResetNeeded("the episode is over; call reset")
         graph, episode, pose, reward = self._graph, self._episode, self._poses[-1], 0.0
         if 0 < action <= graph.degree[pose.node]:
-            self._poses.append(step(graph, pose, torch.tensor([int(action) - 1])))
+            self._poses.append(move(graph, pose, torch.tensor([int(action) - 1])))
             goal = Batch.of([episode]).paths(graph).nodes[:, -1]
             reward = (
                 float(graph.distance(pose.node, goal) - graph.distance(self._poses[-1].node, goal))

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+PANORAMAS = "panoramas"  # in a building's folder
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
 # For each of our folders, where the others keep the same files. HAMT's are under datasets/.
 _ELSEWHERE = {
     "connectivity": ["R2R/connectivity"],

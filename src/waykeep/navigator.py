@@ -12,6 +12,7 @@ from waykeep.evaluation.journal import Journal, journal
 from waykeep.experiments.finished import Finished
 from waykeep.files import PathLike
 from waykeep.reports.maps import save_map
+from waykeep.world.paths import Paths, padded
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Navigator:
             )
         episode = Episode("walk", "r2r", scan, instruction, math.radians(heading), (start,), (), "walk")
         [walk] = self._finished.evaluate(graph, [episode]).walks
-        metres = float(graph.positions[walk.nodes].diff(dim=0).norm(dim=1).sum())
+        metres = float(Paths(*padded([walk.nodes], graph.device)).metres(graph))
         names = [graph.viewpoints[node][1] for node in walk.nodes]
         return Outing(names, metres, len(walk.actions) == len(walk.nodes), journal(graph, [episode], [walk]))
 

@@ -12,12 +12,12 @@ T = TypeVar("T")
 _SECONDS_BETWEEN_LINES = 30
 
 
-def _leads() -> bool:
+def speaks() -> bool:
     return os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks for all
 
 
 def note(message: str) -> None:
-    if _leads():
+    if speaks():
         print(message, file=sys.stderr, flush=True)
 
 
@@ -38,7 +38,7 @@ class Meter:
 
 def track(items: Sequence[T], what: str) -> Iterator[T]:
     """Yield the items under a bar on a terminal, and else under a meter."""
-    if sys.stderr.isatty() and _leads():
+    if sys.stderr.isatty() and speaks():
         from rich import console, markup, progress
 
         yield from progress.track(items, markup.escape(what), console=console.Console(stderr=True), transient=True)

@@ -28,7 +28,7 @@ def demo(out: PathLike | None = None, settings: Settings | None = None) -> Path:
         raise InputError(f"{run}: {reason}")
     studio = Setting(load_config("demo", settings)).studio
     imagery = HouseImagery(range(studio.config.benchmark.houses), Camera(160, 120), studio.device)  # larger, to look at
-    workshop = replace(studio.workshop, imagery=imagery)
+    workshop = replace(studio.workshop, imagery=imagery, scans=imagery.scans[1:], keep_apart=False)
     workshop.style = studio.workshop.style
     edits = {"st": StyleEdit(StyleOptions(), workshop), "frequency": FrequencyEdit(FrequencyOptions(), workshop)}
     write_picture(folder / "edits.png", contact_sheet(imagery, imagery.viewpoints()[0], edits))

@@ -88,12 +88,12 @@ def wait() -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
+def sole_writer(folder: Path, patient: bool = False) -> Iterator[None]:
     """Hold a folder's lock for the whole team, which enters and leaves together."""
-    with files.sole_writer(folder, wait) if leads() else nullcontext():
-        agreed(None)
+    with files.sole_writer(folder, patient) if leads() else nullcontext():
+        wait()
         yield
-        agreed(None)
+        wait()
 
 
 def mean(value: Tensor) -> Tensor:

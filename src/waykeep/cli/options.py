@@ -1,10 +1,11 @@
 """What the commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from waykeep.progress import speaks
 
 Preset = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="An unknown name lists the presets.")]
 Data = Annotated[Path | None, Option(help="The data folder. Default: $WAYKEEP_DATA, then ./data.")]
@@ -17,5 +18,5 @@ def show(folders: list[Path], page: Path | None = None) -> None:
     """Print the first table of each benchmark. Under torchrun, one process does."""
     from waykeep.reports.summary import summary
 
-    if os.environ.get("RANK", "0") == "0":
+    if speaks():
         print(summary(folders) + (f"\nReport: {page}" if page else ""))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from waykeep.continual.randr import RandR
 from waykeep.data.episodes import Episode
-from waykeep.seeds import stream
 from waykeep.settings import Options, Weight
 
 
@@ -21,9 +20,8 @@ class Keep(RandR):
 
     def end_domain(self, episodes: Sequence[Episode]) -> None:
         """Rank at random, but every path's first instruction before any path's second."""
-        order = stream(self.learner.seed, "admission", len(self.memory.shelves)).permutation(len(episodes))
         met, ranked = Counter[str](), []
-        for episode in (episodes[index] for index in order):
+        for episode in self.shuffled(episodes):
             met[episode.group] += 1
             ranked.append((met[episode.group], episode))
         self.memory.admit([episode for _, episode in sorted(ranked, key=lambda pair: pair[0])])

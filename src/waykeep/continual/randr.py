@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
 from waykeep.continual.method import Method
 from waykeep.data.episodes import Episode
 from waykeep.data.sources import Source
@@ -29,8 +31,13 @@ class RandR(Method):
         return self.learner.lessons(self.memory_source(), "memory.", weight) if weight else {}
 
     def end_domain(self, episodes: Sequence[Episode]) -> None:
-        random = stream(self.learner.seed, "admission", len(self.memory.shelves))
         if self.options.reservoir == "global":
-            self.memory.offer(episodes, random)
+            self.memory.offer(episodes, self._admission())
         else:
-            self.memory.admit([episodes[index] for index in random.permutation(len(episodes))])
+            self.memory.admit(self.shuffled(episodes))
+
+    def shuffled(self, episodes: Sequence[Episode]) -> list[Episode]:
+        return [episodes[index] for index in self._admission().permutation(len(episodes))]
+
+    def _admission(self) -> np.random.Generator:
+        return stream(self.learner.seed, "admission", len(self.memory.shelves))

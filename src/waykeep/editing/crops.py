@@ -12,7 +12,8 @@ from torch.nn import functional as F
 from waykeep.errors import InputError
 from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.labels import resize_labels
-from waykeep.imagery.pictures import SUFFIXES, as_bytes, covering, read_image, resize
+from waykeep.imagery.pictures import as_bytes, covering, read_image, resize
+from waykeep.layouts import PICTURE_SUFFIXES
 from waykeep.seeds import stream
 from waykeep.world.geometry import VIEWS
 
@@ -42,7 +43,7 @@ def view_crops(imagery: Imagery, scans: Sequence[str], size: int, labelled: bool
 
 
 def picture_files(folder: Path) -> list[Path]:
-    files = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in SUFFIXES)
+    files = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in PICTURE_SUFFIXES)
     if not files:
         raise InputError(f"{folder}: there is no PNG or JPEG in or under it.")
     return files

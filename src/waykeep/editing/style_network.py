@@ -28,12 +28,21 @@ class _Convolution(nn.Module):
             self.scale, self.shift = nn.Linear(styles, outputs), nn.Linear(styles, outputs)
             nn.init.ones_(self.scale.bias)
 
+    def convolve(self, maps: Tensor) -> Tensor:
+        return self.conv(maps)
+
     def forward(self, maps: Tensor, style: Tensor | None = None) -> Tensor:
-        maps = self.conv(maps)
-        maps = instance_norm(maps)
+        maps = instance_norm(self.convolve(maps))
         if style is None:
             return maps
         return torch.addcmul(self.shift(style)[..., None, None], self.scale(style)[..., None, None], maps)
+
+
+class _Doubling(_Convolution):
+    def convolve(self, maps: Tensor) -> Tensor:
+        """Repeat each pixel 2 × 2, then convolve. Repeating the kernel instead takes 4/9 of the arithmetic."""
+        kernel = 4 * F.avg_pool2d(self.conv.weight.flip(2, 3).transpose(0, 1), 2, 1, 1)
+        return F.conv_transpose2d(F.pad(maps, (1, 1, 1, 1), "replicate"), kernel, self.conv.bias, 2, 3)
 
 
 class StyleNetwork(nn.Module):
@@ -52,7 +61,7 @@ class StyleNetwork(nn.Module):
             nn.ModuleList(_Convolution(4 * width, 4 * width, styles=styles) for _ in range(design.blocks))
             for _ in range(2)
         )
-        self.up = nn.ModuleList(_Convolution(2 * outputs, outputs, styles=styles) for outputs in (2 * width, width))
+        self.up = nn.ModuleList(_Doubling(2 * outputs, outputs, styles=styles) for outputs in (2 * width, width))
         self.out = _Convolution(width, 3, 9, styles=styles)
         kind = {"inception": InceptionPredictor, "small": SmallPredictor}.get(design.predictor)
         self.predictor = kind(styles) if kind else None
@@ -67,7 +76,7 @@ class StyleNetwork(nn.Module):
         for first, second in zip(self.first, self.second, strict=True):
             maps = maps + second(first(maps, style).relu_(), style)
         for layer in self.up:
-            maps = layer(F.interpolate(maps, scale_factor=2), style).relu_()
+            maps = layer(maps, style).relu_()
         return self.out(maps, style).sigmoid()[..., : images.shape[2], : images.shape[3]]
 
     def set_distribution(self, mean: Tensor, covariance: Tensor) -> None:

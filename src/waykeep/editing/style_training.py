@@ -62,7 +62,7 @@ def train_style(
         return torch.stack([draw(stream(config.seed, *purpose, place)) for place in places]).to(network.mean) / 255
 
     def step(update: int) -> None:
-        places = range(config.batch)[team.rank() :: team.size()]
+        places = team.share(range(config.batch))
         content, painting = batch(contents, places, "content", update), batch(paintings, places, "painting", update)
         made = network(content, predictor(painting))
         made_maps, content_maps, painting_maps = (perception(4 * images - 2) for images in (made, content, painting))

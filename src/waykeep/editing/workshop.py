@@ -96,8 +96,8 @@ class Workshop:
             save_editor(file, network)
 
         folders = [folder and digest_all(picture_files(folder)) for folder in (content, styles)]
-        views = content or self.imagery.fingerprint(self.scans)
-        return trained_once("style", [config, folders, bool(content) or views, vgg and digest_all([vgg])], train)
+        views = bool(content) or self.imagery.fingerprint(self.scans)
+        return trained_once("style", [config, folders, views, vgg and digest_all([vgg])], train)
 
     @cached_property
     def _spade_file(self) -> Path:

@@ -15,6 +15,7 @@ from waykeep.evaluation.journal import Journal, Sights, journal
 from waykeep.evaluation.metrics import mean_scores, why_unscored
 from waykeep.evaluation.results import EpisodeScores, Results, Scores
 from waykeep.evaluation.submissions import submission_suffix, write_submission
+from waykeep.evaluation.trials import Trials
 from waykeep.experiments.folder import RunFolder
 from waykeep.experiments.setting import Setting
 from waykeep.files import write_json
@@ -27,11 +28,12 @@ class Examiner:
         self.setting, self.benchmark, self.method, self.folder = setting, setting.benchmark, method, folder
         self.spl_length, self.headline = setting.config.benchmark.spl_length, setting.benchmark.headline
         self.labelled = {name: split for name, split in self.benchmark.splits.items() if not why_unscored(split)}
+        self._trials = Trials(setting.world, setting.config.train.steps)
 
     def row(self, count: int, just_learnt: Sequence[Domain] = ()) -> list[Scores | None]:
         """Return the scores on the first `count` domains, and None for the rest. Keep the walks in `just_learnt`."""
         domains = self.benchmark.domains[:count]
-        evaluation = self._evaluate([episode for domain in domains for episode in domain.val])
+        evaluation = self._evaluate([episode for domain in domains for episode in domain.val], domains)
         if team.leads():
             walks = dict(zip((episode.id for episode in evaluation.episodes), evaluation.walks, strict=True))
             for domain in just_learnt:
@@ -52,10 +54,11 @@ class Examiner:
         scans = sorted(scan for domain in self.benchmark.domains for scan in domain.scans)
         save_agents(self.folder.agent, self.method.deploy(), scans)
         results.headline, results.decisions = self.headline, self.method.learner.decisions
+        continual = self.setting.config.benchmark.continual
         for name, episodes in self.benchmark.splits.items():
-            evaluation = self._evaluate(episodes)
+            evaluation = self._evaluate(episodes, self.benchmark.domains if continual else ())
             results.splits[name] = record_split(self.setting, self.folder, name, evaluation)
-            if self.setting.config.benchmark.continual:
+            if continual:
                 self._summarise_stream(results, evaluation)
         if team.leads():
             write_json(self.folder.results, results, indent=1)
@@ -72,10 +75,13 @@ class Examiner:
             if_told = _average(self._by_domain(replace(evaluation, chosen=own), domains))
             results.selection = {"accuracy": accuracy} | if_told
 
-    def _evaluate(self, episodes: Sequence[Episode]) -> Evaluation:
-        learner = self.method.learner
+    def _evaluate(self, episodes: Sequence[Episode], domains: Sequence[Domain] = ()) -> Evaluation:
+        """`domains` are given if the episodes are theirs."""
+        learner, agents = self.method.learner, self.method.deploy()
         with learner.precision():
-            return evaluate(self.method.deploy(), learner.world, episodes, learner.config.steps)
+            if domains and len(agents) > 1:
+                return self._trials.evaluate(agents, domains)
+            return evaluate(agents, learner.world, episodes, learner.config.steps)
 
     def _by_domain(self, evaluation: Evaluation, domains: Sequence[Domain]) -> list[Scores]:
         sizes = [len(domain.val) for domain in domains]

@@ -46,7 +46,7 @@ def extract(
     """
     recipe, parts = msgspec.json.decode(msgspec.json.encode(recipe)), folder / f".{variant}.parts"
     wanted = {"encoder": encoder} | recipe
-    with team.sole_writer(folder, wait=True):
+    with team.sole_writer(folder, patient=True):
         if team.agreed(has_variant(folder, variant)):
             found = FeatureStore(folder).record(variant)
             refuse_changes(f"{folder}, variant {variant}", {"encoder": found.encoder} | found.recipe, wanted)

@@ -13,8 +13,9 @@ from waykeep.errors import InputError, some
 from waykeep.files import digest_all
 from waykeep.imagery.imagery import Imagery, Key
 from waykeep.imagery.labels import read_labels, resize_labels
-from waykeep.imagery.pictures import SUFFIXES, read_image, resize
+from waykeep.imagery.pictures import read_image, resize
 from waykeep.imagery.projection import Camera, from_equirectangular, from_skybox
+from waykeep.layouts import PICTURE_SUFFIXES
 from waykeep.world.geometry import VIEWS
 from waykeep.world.scans import connectivity_file, level_rotation, read_scans
 
@@ -118,7 +119,7 @@ def pictures_in(folder: Path) -> dict[str, Path]:
     """Return a folder's pictures by their names without endings."""
     found: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
-        if path.suffix.lower() in SUFFIXES and found.setdefault(path.stem, path) != path:
+        if path.suffix.lower() in PICTURE_SUFFIXES and found.setdefault(path.stem, path) != path:
             raise InputError(f"{path}: {found[path.stem].name} has the same name. Keep one of them.")
     return found
 

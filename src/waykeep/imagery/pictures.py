@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from waykeep.errors import InputError
 from waykeep.files import replacing
+from waykeep.layouts import PICTURE_SUFFIXES
 
-SUFFIXES = (".png", ".jpg", ".jpeg")
 MOST_PIXELS = 16_384 * 8_192
 
 Size = tuple[int, int]  # height, width
@@ -42,8 +42,8 @@ def as_picture(image: Tensor) -> Image.Image:
 
 
 def write_picture(path: Path, picture: Image.Image) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path}: a picture's name must end in {' or '.join(SUFFIXES)}.")
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(f"{path}: a picture's name must end in {' or '.join(PICTURE_SUFFIXES)}.")
     with replacing(path) as scratch:
         picture.save(scratch, "PNG" if path.suffix.lower() == ".png" else "JPEG", compress_level=1, quality=90)
 

@@ -19,10 +19,7 @@ from waykeep.world import geometry
 
 _Pixels = Annotated[int, msgspec.Meta(ge=8, le=4096)]
 _RAYS_AT_ONCE = 400_000  # so that a CPU's cache holds them
-# For the largest component of a ray (−x, +x, −y, +y, −z, +z): its face, and the axes that run right and down on it.
-_FACES = [2, 4, 0, 5, 1, 3]
-_RIGHT = [[0, 0, 1], [0, 0, -1], [-1, 0, 0], [-1, 0, 0], [-1, 0, 0], [1, 0, 0]]
-_DOWN = [[0, 1, 0], [0, 1, 0], [0, 0, -1], [0, 0, 1], [0, 1, 0], [0, 1, 0]]
+_FACES = [2, 4, 0, 5, 1, 3]  # those that −x, +x, −y, +y, −z and +z point at
 
 
 class Camera(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,16 +41,21 @@ def from_skybox(faces: Tensor, rotation: Tensor, camera: Camera) -> Tensor:
     if faces.shape[2] > 4 * camera.focal:  # over twice the detail needed, which point samples would alias
         faces = resize(faces, (round(3 * camera.focal),) * 2)
     side, strip = faces.shape[2], faces[_FACES].permute(1, 2, 0, 3).flatten(2).float()
-    (right, down), views = (strip.new_tensor(axes) for axes in (_RIGHT, _DOWN)), []
-    for rays in _rays(rotation.to(strip), camera):
-        largest, axis = rays.abs().max(-1, keepdim=True)
-        face = (2 * axis + (rays.gather(-1, axis) > 0))[..., 0]
+    views = []
+    for x, y, z in _rays(rotation.to(strip), camera):
+        across, up, ahead = x.abs(), y.abs(), z.abs()
+        largest = torch.maximum(torch.maximum(across, up), ahead)
+        # Each is ±1 where its axis is the largest, and else 0. Arithmetic on them is quicker than choosing.
+        on_x = (x / largest).trunc_()
+        on_y = (y / largest).trunc_() * (1 - on_x.abs())
+        is_y = on_y.abs()
+        is_z = 1 - on_x.abs() - is_y
+        on_z = z.sign() * is_z
+        right, down = x * (on_z - is_y) - z * on_x, y * (1 - is_y) + z * on_y
         # Clamping to the middle of the outer pixels keeps each sample on its own face.
-        u, v = (
-            ((rays * F.embedding(face, axes)).sum(-1) / largest[..., 0]).clamp_(1 / side - 1, 1 - 1 / side)
-            for axes in (right, down)
-        )
-        views.append(_sample(strip, torch.stack([(u + 2 * face - 5) / 6, v], -1), "bilinear"))
+        u, v = ((part / largest).clamp_(1 / side - 1, 1 - 1 / side) for part in (right, down))
+        middle = on_x + on_y + on_z + 4 * is_y + 8 * is_z - 4  # of the face, from −5 to 5 along the strip
+        views.append(_sample(strip, torch.stack([(u + middle) / 6, v], -1), "bilinear"))
     return torch.cat(views)
 
 
@@ -70,21 +72,21 @@ def from_equirectangular(image: Tensor, rotation: Tensor, camera: Camera, labels
 
 @lru_cache(maxsize=1)
 def _equirectangular_grids(rotation: tuple[float, ...], camera: Camera, device: torch.device) -> list[Tensor]:
-    rays = (part.unbind(-1) for part in _rays(torch.tensor(rotation, device=device).view(3, 3), camera))
+    rays = _rays(torch.tensor(rotation, device=device).view(3, 3), camera)
     return [torch.stack([x.atan2(z) / math.pi, y.atan2(x.hypot(z)) * (2 / math.pi)], -1) for x, y, z in rays]
 
 
 def _rays(rotation: Tensor, camera: Camera) -> Iterator[Tensor]:
-    """Yield the direction of each pixel in the panorama's axes, as [some views, height, width, 3]."""
+    """Yield the direction of each pixel in the panorama's axes, as [3, some views, height, width]."""
     view = torch.arange(geometry.VIEWS)
     heading, elevation = geometry.view_heading(view), geometry.view_elevation(view)
     forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], 1)
     right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], 1)
     axes = torch.stack([right, forward.cross(right, 1), forward], 1).to(rotation) @ rotation
     y, x = torch.meshgrid(*(torch.arange(n).to(rotation) + 0.5 - n / 2 for n in camera.size), indexing="ij")
-    pixels = torch.stack([x, y, torch.full_like(x, camera.focal)], -1).flatten(0, 1)
-    for part in axes.split(max(1, _RAYS_AT_ONCE // len(pixels))):
-        yield (pixels @ part).unflatten(1, camera.size)
+    pixels = torch.stack([x, y, torch.full_like(x, camera.focal)]).flatten(1)
+    for part in axes.split(max(1, _RAYS_AT_ONCE // x.numel())):
+        yield (part.permute(2, 0, 1) @ pixels).unflatten(2, camera.size)
 
 
 def _sample(image: Tensor, grid: Tensor, mode: str) -> Tensor:

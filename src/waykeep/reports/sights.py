@@ -17,7 +17,7 @@ from waykeep.imagery.houses import house_number
 from waykeep.imagery.imagery import Imagery, Key
 from waykeep.imagery.pictures import as_picture
 from waykeep.imagery.projection import Camera
-from waykeep.layouts import data_folder, find
+from waykeep.layouts import PANORAMAS, data_folder, find
 from waykeep.progress import note, track
 from waykeep.world.geometry import HEADINGS
 
@@ -60,7 +60,7 @@ def _sources(sights: Sights, scans: set[str], data: PathLike | None) -> list[Ima
     numbers = [number for scan in scans if sights.houses and (number := house_number(scan)) is not None]
     sources: list[Imagery] = [HouseImagery(numbers, _CAMERA)] if numbers else []
     folders = [(Path(sights.images), Path(data or sights.data))] if sights.images else []
-    for images, graphs in [*folders, *((Path(each) / "panoramas", Path(each)) for each in sights.buildings)]:
+    for images, graphs in [*folders, *((Path(each) / PANORAMAS, Path(each)) for each in sights.buildings)]:
         try:
             sources.append(FolderImagery(images, graphs, _CAMERA))
         except InputError as error:

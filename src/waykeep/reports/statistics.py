@@ -1,6 +1,7 @@
 """Means with their spread, and paired intervals."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from statistics import fmean, stdev
 
 import numpy as np
@@ -25,17 +26,23 @@ def paired_interval(
 
     The bootstrap resamples the seeds and, within each domain, whole paths or dialogues.
     """
-    random, seeds = stream("bootstrap"), len(differences)
-    seed_weights = random.multinomial(seeds, np.full(seeds, 1 / seeds), RESAMPLES) / seeds
     owner, group, means, draws = np.array(domains), np.array(groups), [], []
-    for domain in np.unique(owner):
-        members = np.unique(group[owner == domain])[:, None] == group[owner == domain]  # [groups, episodes]
-        counts = random.multinomial(len(members), np.full(len(members), 1 / len(members)), RESAMPLES)
-        totals = seed_weights @ (differences[:, owner == domain] @ members.T)
+    places = [owner == domain for domain in np.unique(owner)]
+    memberships = [np.unique(group[own])[:, None] == group[own] for own in places]  # each [groups, episodes]
+    seed_counts, *group_counts = _resamples(len(differences), *map(len, memberships))
+    for own, members, counts in zip(places, memberships, group_counts, strict=True):
+        totals = seed_counts / len(differences) @ (differences[:, own] @ members.T)
         draws.append((totals * counts).sum(1) / (counts @ members.sum(1)))
-        means.append(differences[:, owner == domain].mean())
+        means.append(differences[:, own].mean())
     low, high = np.percentile(np.mean(draws, 0), [2.5, 97.5])
     return float(np.mean(means)), float(low), float(high)
+
+
+@lru_cache(maxsize=2)
+def _resamples(*sizes: int) -> list[np.ndarray]:
+    """Return how often each member is drawn, as [resamples, size] for each size. A table's cells all share these."""
+    random = stream("bootstrap")
+    return [random.multinomial(size, np.full(size, 1 / size), RESAMPLES).astype(float) for size in sizes]
 
 
 def difference(row: Row, baseline: Row, metric: str, split: str) -> tuple[float, float, float] | None:

@@ -1,5 +1,6 @@
 """The CVLN paper's tables, and the scores of ordinary runs."""
 
+import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
@@ -62,6 +63,7 @@ def tables(section: Section) -> list[Table]:
             plain("esr"),
             metric,
         ),
+        _lead(rows, plain("keep"), plain("vanilla"), metric),
         _forgetting(rows, metric),
         _costs(rows),
         _selection(rows, metric),
@@ -101,6 +103,29 @@ def _comparison(name: str, title: str, rows: Sequence[Row], baseline: Row | None
         for line, row in zip(cells, rows, strict=True):
             line.extend(versus(row, baseline, metric) for metric in metrics)
     return Table(name, title, header, cells, f"{note} {_INTERVALS}" if baseline else note)
+
+
+def _lead(rows: Sequence[Row], keep: Row | None, vanilla: Row | None, metric: str) -> Table:
+    """Return Keep against each other row, and how far each goes from Vanilla to the best Joint."""
+
+    def score(row: Row) -> float:
+        return fmean(row.values(lambda results: results.average[metric]))
+
+    done = [row for row in rows if row.results]
+    upper = max((score(row) for row in done if row.method == "joint"), default=-math.inf)
+    lower = score(vanilla) if vanilla and vanilla.results else math.inf
+    cells = [
+        [
+            row.label,
+            cell(row, lambda results: results.average[metric]),
+            versus(keep, row, metric),
+            f"{100 * (score(row) - lower) / (upper - lower):.0f}" if upper > lower else "n/a",
+        ]
+        for row in done
+        if keep and len(done) > 1
+    ]
+    header = ["Method", f"Avg{METRICS[metric]}", "Keep's lead", "Gap closed (%)"]
+    return Table("lead", "Keep's lead", header, cells, f"The gap is from Vanilla to the best Joint. {_INTERVALS}")
 
 
 def _added(rows: Sequence[Row], metric: str) -> Table:

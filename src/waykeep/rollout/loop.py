@@ -17,7 +17,7 @@ from waykeep.rollout.teachers import Teacher
 from waykeep.rollout.trajectory import Trajectory
 from waykeep.world.geometry import nearest_view
 from waykeep.world.graph import Graph
-from waykeep.world.simulator import Observation, Pose, World
+from waykeep.world.simulator import Observation, Pose, World, move
 
 
 class _Step(NamedTuple):
@@ -109,7 +109,7 @@ class _Walker:
                 return taken, None
             if len(going) < len(rows):
                 rows, pose, action, memory = select((rows, pose, action, memory), going)
-            pose = self.world.step(pose, action)
+            pose = move(self.world.graph, pose, action)
             if agent is not None:
                 memory = agent.advance(memory, action)
         assert agent is not None
@@ -139,7 +139,7 @@ class _Walker:
         latest = live.cumsum(1) - 1  # so that finished episodes repeat their last pose
         nodes, views = (
             torch.cat([first[:, None], spread(after).gather(1, latest)], 1)
-            for first, after in zip(self.start, self.world.step(pose, action), strict=True)
+            for first, after in zip(self.start, move(self.world.graph, pose, action), strict=True)
         )
         return Trajectory(nodes, views, spread(action), live, spread(logits.float()), states)
 

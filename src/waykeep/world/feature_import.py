@@ -1,10 +1,10 @@
 """The field's feature files (TSV and HDF5) as variants of a store."""
 
-import binascii
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from pybase64 import b64decode
 
 from waykeep.errors import InputError, missing_extra
 from waykeep.files import PathLike, read_lines, sole_writer
@@ -60,17 +60,18 @@ def write_imported(
 
 def _read_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
     for place, line in read_lines(path):
-        fields = [field.strip('"') for field in line.strip().split("\t")]
+        fields = [field.strip('"') for field in line.strip().split("\t", 5)]  # the last is too long to split
         if fields[0] == "scanId":
             continue
-        if len(fields) != 6:
+        if len(fields) != 6 or "\t" in fields[-1]:
+            found = line.strip().count("\t") + 1
             raise InputError(
                 f"{place}: expected 6 tab-separated fields (scan, viewpoint, image width, image height, vfov, "
-                f"features) and found {len(fields)}. If the file was downloaded, download it again."
+                f"features) and found {found}. If the file was downloaded, download it again."
             )
         scan, viewpoint, *_, encoded = fields
         try:
-            raw = binascii.a2b_base64(encoded[: len(encoded) // 4 * 4], strict_mode=True)
+            raw = b64decode(encoded[: len(encoded) // 4 * 4], validate=True)
         except ValueError as error:
             raise InputError(f"{place}: the features are not base64 ({error}). Download the file again.") from error
         values = np.frombuffer(raw, "<f4", len(raw) // 4)
@@ -100,7 +101,7 @@ def _read_style_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
             if scan == "scanId":
                 continue
             views = unfinished.setdefault((scan, viewpoint), {})
-            views[range(VIEWS).index(int(view))] = np.frombuffer(binascii.a2b_base64(encoded, strict_mode=True), "<f4")
+            views[range(VIEWS).index(int(view))] = np.frombuffer(b64decode(encoded, validate=True), "<f4")
             if len(views) == VIEWS:
                 yield Panorama(place, scan, viewpoint, np.stack([views[index] for index in range(VIEWS)]))
                 del unfinished[scan, viewpoint]

@@ -82,12 +82,7 @@ class Graph:
         """Return the next node on the shortest path to the goal, or the goal itself once there."""
         options = F.embedding(here, self.neighbour)
         by_way_of = F.embedding(here, self._edge_lengths) + self.distance(options, goal[..., None])
-        return (
-            options.expand_as(by_way_of)
-            .gather(-1, by_way_of.argmin(-1, keepdim=True))
-            .squeeze(-1)
-            .where(here != goal, goal)
-        )
+        return options.take_along_dim(by_way_of.argmin(-1, keepdim=True), -1).squeeze(-1).where(here != goal, goal)
 
     def path_to_first(self, start: int, goals: Sequence[int]) -> list[int]:
         """Return the shortest path to the first of the goals that can be reached."""

@@ -36,7 +36,7 @@ class Observation(NamedTuple):
     own_angle: Tensor  # [rows, 4], absolute
 
 
-def step(graph: Graph, pose: Pose, action: Tensor) -> Pose:
+def move(graph: Graph, pose: Pose, action: Tensor) -> Pose:
     """Move to the chosen candidate and face its view. STOP changes nothing."""
     node, view = (t.index_select(0, pose.node).gather(1, action[:, None])[:, 0] for t in (graph.neighbour, graph.view))
     return Pose(node, view.where(node != pose.node, pose.view))
@@ -50,7 +50,7 @@ class World:
 
     def __init__(self, graph: Graph, store: FeatureStore, edits: Sequence[str] = (), blind: bool = False) -> None:
         self.graph, self.variants, self.blind = graph, tuple(dict.fromkeys([ORIGINAL, *edits])), blind
-        self._tables = [store.table(variant).to(graph.device) for variant in self.variants]
+        self._tables = [_near(store.table(variant), graph.device) for variant in self.variants]
         self._rows = [store.rows(graph.viewpoints, v, whole=v == ORIGINAL).to(graph.device) for v in self.variants]
         self.width = self._tables[0].shape[-1]
 
@@ -64,9 +64,6 @@ class World:
         angles = geometry.angle_feature(graph.heading, graph.elevation)  # `observe` turns the headings
         offsets = (graph.positions[graph.neighbour] - graph.positions[:, None]).float()
         self._candidates = graph.view, graph.heading, angles, offsets, is_move
-
-    def step(self, pose: Pose, action: Tensor) -> Pose:
-        return step(self.graph, pose, action)
 
     def observe(
         self, pose: Pose, variant: Tensor | None = None, scale: Tensor | None = None, sides: Tensor | None = None
@@ -105,13 +102,24 @@ class World:
 
     def _panoramas(self, node: Tensor, variant: Tensor | None) -> Tensor:
         if self.blind:
-            return self._tables[0].new_zeros(len(node), geometry.VIEWS, self.width)
-        views = self._tables[0].index_select(0, self._rows[0].index_select(0, node))
+            return torch.zeros(len(node), geometry.VIEWS, self.width, device=node.device)
+        views = self._look_up(0, node)
         if variant is not None:
             for index in range(1, len(self._tables)):
                 chosen = variant == index
-                views[chosen] = self._tables[index].index_select(0, self._rows[index][node[chosen]])
+                views[chosen] = self._look_up(index, node[chosen])
         return views
+
+    def _look_up(self, variant: int, node: Tensor) -> Tensor:
+        table = self._tables[variant]
+        return table.index_select(0, self._rows[variant].index_select(0, node).to(table.device)).to(node.device)
+
+
+def _near(table: Tensor, device: torch.device) -> Tensor:
+    """Return the table on the device, unless it would take half of a GPU's free memory. Then it stays on disk."""
+    return (
+        table if device.type == "cuda" and 2 * table.nbytes > torch.cuda.mem_get_info(device)[0] else table.to(device)
+    )
 
 
 class JoinedWorld(World):

@@ -1,0 +1,107 @@
+"""The quick ways to compute give the plain ways' numbers."""
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+from waykeep.agents import linear
+from waykeep.agents.agent import select
+from waykeep.agents.context import Context
+from waykeep.agents.linear import Linear, steady_weights
+from waykeep.agents.lstm import LstmCell
+from waykeep.experiments.machine import wants_bfloat16
+
+
+@pytest.fixture(params=[False, True][: 1 + torch.backends.mkldnn.is_available()], ids=lambda on: f"onednn={on}")
+def products(request, monkeypatch):
+    monkeypatch.setattr(linear, "prefers_onednn", lambda: request.param)
+
+
+def recur(apply, start):
+    """Use a layer once without gradients, then at three steps with ever fewer rows, and once for nothing."""
+    with torch.no_grad():
+        loss = apply(start).mean()
+    values = start
+    for rows in 6, 4, 1:
+        values = apply(values[:rows]).tanh()
+        loss = loss + values.square().mean()
+    apply(values)
+    return loss
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, products):
+    layer, start = Linear(512, 512, bias), torch.randn(6, 3, 512, requires_grad=True)
+    wanted = [start, *layer.parameters()]
+    plain = recur(lambda values: F.linear(values, layer.weight, layer.bias), start)
+    with steady_weights():
+        quick = recur(layer, start)
+    torch.autograd.grad(quick, start, retain_graph=True)  # a pass that leaves the weights out must leave no trace
+    for loss in quick, recur(layer, start):
+        assert_close(loss, plain)
+        expected = torch.autograd.grad(plain, wanted, retain_graph=True)
+        assert_close(torch.autograd.grad(loss, wanted), expected, atol=1e-8, rtol=1e-4)
+
+
+def test_a_frozen_layer_passes_gradients_and_a_changed_one_is_read_anew(products):
+    layer, values = Linear(512, 512).requires_grad_(False), torch.randn(4, 512, requires_grad=True)
+    for _ in range(2):
+        with steady_weights():
+            [gradient] = torch.autograd.grad(layer(values).sum(), values)
+        assert_close(gradient, layer.weight.sum(0).expand(4, -1))
+        layer.weight = nn.Parameter(layer.weight.mul_(2), requires_grad=False)
+
+
+def test_bfloat16_products_leave_float32_gradients():
+    layer, start = Linear(512, 512), torch.randn(6, 512)
+    [exact] = torch.autograd.grad(recur(layer, start), layer.weight)
+    with torch.autocast("cpu", torch.bfloat16), steady_weights():
+        assert layer(start).dtype == torch.bfloat16
+        loss = recur(layer, start)
+    [rough] = torch.autograd.grad(loss, layer.weight)
+    assert rough.dtype == torch.float32
+    assert (rough - exact).norm() < 0.02 * exact.norm()
+
+
+def test_a_large_cell_is_torchs_own(products):
+    cell, inputs, state = LstmCell(256, 256), torch.randn(5, 256), (torch.randn(5, 256), torch.randn(5, 256))
+    assert linear.is_large(cell.weight_ih)
+    quick, plain = cell(inputs, state), nn.LSTMCell.forward(cell, inputs, state)
+    assert_close(quick, plain)
+    assert_close(*(torch.autograd.grad(sum(each).sum(), list(cell.parameters())) for each in (quick, plain)))
+
+
+def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():
+    tokens, first = torch.randn(5, 7, 7, requires_grad=True), torch.randn(5, 7, requires_grad=True)
+    mask = torch.arange(7) < torch.tensor([7, 2, 5, 1, 4])[:, None]
+
+    def plainly(memory, query):
+        own, real = memory
+        return torch.einsum("rt,rtw->rw", (own @ query[..., None])[..., 0].where(real, -torch.inf).softmax(1), own)
+
+    def gradients(memory, attend):
+        query, loss = first, 0
+        for going in [0, 1, 2, 3, 4], [0, 2, 4], [1, 2]:
+            memory, query = select((memory, query), torch.tensor(going))
+            query = attend(memory, query).tanh()
+            loss = loss + query.square().sum()
+        return torch.autograd.grad(loss, [tokens, first])
+
+    assert_close(gradients(Context.of(tokens, mask), Context.attend), gradients((tokens, mask), plainly))
+
+
+@pytest.mark.parametrize(
+    ("precision", "native", "width", "wanted"),
+    [
+        ("auto", True, 4500, torch.backends.mkldnn.is_available()),
+        ("auto", True, 512, False),
+        ("auto", False, 4500, False),
+        ("fp32", True, 4500, False),
+        ("bf16", False, 512, True),
+    ],
+)
+def test_auto_precision_needs_the_instructions_and_a_large_agent(precision, native, width, wanted, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    assert wants_bfloat16(precision, nn.Linear(width, width)) == wanted
