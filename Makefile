@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-gpu lint
 
 demo: .venv/usable
 	$(BIN)/waykeep demo
 
 test: .venv/installed
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-gpu: .venv/installed
+	$(BIN)/pytest -m gpu
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -11,8 +11,11 @@ from waykeep.continual.agem import project
 from waykeep.continual.catalogue import METHODS
 from waykeep.continual.measures import measures
 from waykeep.continual.memory import Memory, quotas
+from waykeep.data.domains import Domain
+from waykeep.evaluation import trials
+from waykeep.evaluation.evaluate import evaluate
 from waykeep.rollout.trajectory import Trajectory, action_perplexity
-from waykeep.rollout.walks import Walk, surest
+from waykeep.rollout.walks import Walk, surest, walk_all
 
 NAN = math.nan
 
@@ -252,3 +255,18 @@ def test_keep_remembers_every_path_before_any_twice(world, episodes):
     method.end_domain(episodes[:24])
     paths = [entry.episode.group for entry in method.memory.kept]
     assert (len(paths), len(set(paths[:8]))) == (10, 8)
+
+
+def test_each_adapter_walks_each_domain_once(world, episodes, monkeypatch):
+    method, asked = method_on(world, episodes, "adaptercl", "envdrop", bottleneck=4), []
+    domains = [Domain(str(first), (), (), tuple(episodes[first : first + 9])) for first in (0, 300, 600)]
+    monkeypatch.setattr(trials, "walk_all", lambda *given: asked.append(given) or walk_all(*given))
+    remembering = trials.Trials(world, 8)
+    for stage, domain in enumerate(domains, 1):
+        learn(method, domain.val)
+        found = remembering.evaluate(method.deploy(), domains[:stage])
+        afresh = evaluate(method.deploy(), world, found.episodes, 8)
+        for ours, theirs in zip(found.trials, afresh.trials, strict=True):
+            assert [walk.nodes for walk in ours] == [walk.nodes for walk in theirs]
+            assert [walk.perplexity for walk in ours] == pytest.approx([walk.perplexity for walk in theirs], rel=1e-5)
+        assert len(asked) == stage**2

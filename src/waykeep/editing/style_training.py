@@ -1,5 +1,6 @@
 """The [style] table, and training a style network with its predictor."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -58,7 +59,7 @@ def train_style(
     predictor, optimizer = network.predictor, torch.optim.Adam(network.parameters(), fused=True)
     assert predictor is not None
 
-    def batch(draw: Draw, places: range, *purpose: int | str) -> Tensor:
+    def batch(draw: Draw, places: Sequence[int], *purpose: int | str) -> Tensor:
         return torch.stack([draw(stream(config.seed, *purpose, place)) for place in places]).to(network.mean) / 255
 
     def step(update: int) -> None:

@@ -117,9 +117,8 @@ class World:
 
 def _near(table: Tensor, device: torch.device) -> Tensor:
     """Return the table on the device, unless it would take half of a GPU's free memory. Then it stays on disk."""
-    return (
-        table if device.type == "cuda" and 2 * table.nbytes > torch.cuda.mem_get_info(device)[0] else table.to(device)
-    )
+    is_too_large = device.type == "cuda" and 2 * table.nbytes > torch.cuda.mem_get_info(device)[0]
+    return table if is_too_large else table.to(device)
 
 
 class JoinedWorld(World):
