@@ -16,7 +16,7 @@ from waykeep.experiments.machine import wants_bfloat16
 
 @pytest.fixture(params=[False, True][: 1 + torch.backends.mkldnn.is_available()], ids=lambda on: f"onednn={on}")
 def products(request, monkeypatch):
-    monkeypatch.setattr(linear, "prefers_onednn", lambda: request.param)
+    monkeypatch.setattr(linear, "prefers_onednn", lambda few_rows: request.param)
 
 
 def recur(apply, start):

@@ -136,12 +136,15 @@ def test_attention_for_few_queries_equals_the_plain_form():
     torch.testing.assert_close(*gradients)
 
 
-def test_the_padded_lstm_equals_torchs_packed_one():
-    lstm, inputs, lengths = BiLstm(6, 8), torch.randn(70, 20, 6), torch.arange(70) % 20 + 1
+@pytest.mark.parametrize("lengths", [torch.arange(70) % 20 + 1, torch.tensor([20]), torch.tensor([20, 19, 18, 12])])
+@pytest.mark.parametrize("sharpness", [1, 4], ids=["untrained", "with strong gates"])
+def test_the_lstm_in_lanes_equals_torchs_packed_one(lengths, sharpness):
+    lstm, inputs, layout = BiLstm(6, 8), torch.randn(len(lengths), 20, 6), Layout(torch.arange(20) < lengths[:, None])
+    lstm.load_state_dict({name: weight * sharpness for name, weight in lstm.state_dict().items()})
     packed, (_, cells) = lstm(torch.nn.utils.rnn.pack_padded_sequence(inputs, lengths, True, enforce_sorted=False))
     results = [
-        lstm.read(inputs, torch.arange(20) < lengths[:, None]),
-        (torch.nn.utils.rnn.pad_packed_sequence(packed, True)[0], cells),
+        lstm.read(layout.pack(inputs), layout),
+        (layout.pack(torch.nn.utils.rnn.pad_packed_sequence(packed, True)[0]), cells),
     ]
     gradients = [
         torch.autograd.grad(outputs.sin().mean() + cells.sin().mean(), list(lstm.parameters()))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
@@ -13,7 +14,7 @@ from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.linear import Linear
 from waykeep.agents.lstm import BiLstm, LstmCell
-from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig, as_bias
+from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive, Rate
 from waykeep.world.simulator import Observation
@@ -55,11 +56,12 @@ class _LstmReader(nn.Module):
         self.drop, self.slot, self.clamp = Dropout(config.lstm_dropout), Slot(config.width), config.clamp_summary
 
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs, (forward_cell, backward_cell) = self.lstm.read(self.drop(self.words(ids)), mask)
-        outputs = self.slot(outputs)
-        strongest = (outputs + as_bias(mask)[..., None]).max(1).values
+        layout = Layout(mask)
+        outputs, (forward_cell, backward_cell) = self.lstm.read(self.drop(self.words(layout.pack(ids))), layout)
+        outputs, every = self.slot(outputs), torch.arange(len(outputs), device=ids.device)
+        strongest = F.embedding_bag(every, outputs, layout.numbers[:, 0].contiguous(), mode="max")
         summary = self.summary(strongest.relu() if self.clamp else strongest).tanh()
-        return self.drop(outputs), summary, torch.cat([backward_cell, forward_cell], 1)
+        return layout.pad(self.drop(outputs)), summary, torch.cat([backward_cell, forward_cell], 1)
 
 
 class _BertReader(nn.Module):

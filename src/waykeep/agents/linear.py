@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from waykeep.agents.postponing import Postponed, Use
 
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
+_FEW = 128  # rows
 _prepared: ContextVar[dict[Tensor, "_Prepared"]] = ContextVar("prepared")
 
 
@@ -67,17 +68,17 @@ def _settle(biased: bool, uses: list[Use]) -> tuple[Tensor, Tensor | None]:
 
 def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `F.linear` for a weight and bias that need no gradient."""
-    if weight.dtype == torch.float32 and prefers_onednn():
+    if weight.dtype == torch.float32 and prefers_onednn(len(inputs) <= _FEW and weight.is_contiguous()):
         return _OneDnnProduct.apply(inputs, weight, bias)
     return F.linear(inputs, weight, bias)
 
 
 @cache
-def prefers_onednn() -> bool:
-    """Torch's float32 products come from MKL, which leaves AVX-512 unused on AMD's processors. oneDNN uses it."""
+def prefers_onednn(few_rows: bool) -> bool:
+    """Torch's float32 products come from MKL. On AMD's processors it leaves AVX-512 unused, and is slow on few rows."""
     processor = torch.cpu.get_capabilities()
     is_amd = "AMD" in processor.get("cpu_name", "")
-    return torch.backends.mkldnn.is_available() and is_amd and processor.get("avx512_f", False)
+    return torch.backends.mkldnn.is_available() and is_amd and (few_rows or processor.get("avx512_f", False))
 
 
 class _OneDnnProduct(torch.autograd.Function):

@@ -1,14 +1,16 @@
 """LSTMs: one step, and both directions over sequences of different lengths."""
 
+import heapq
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.linear import is_large, linear
+from waykeep.agents.transformer import Layout
 
-_GROUP = 32  # sequences of like length that run together
-_SATURATED = 30.0  # enough for float32, and short of products that underflow
+_GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
 
 
 class LstmCell(nn.LSTMCell):
@@ -25,34 +27,49 @@ class BiLstm(nn.LSTM):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__(inputs, width // 2, batch_first=True, bidirectional=True)
 
-    def read(self, inputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Return outputs [rows, longest, width], zero on padding, and each direction's last cell [2, rows, width/2]."""
-        lengths = mask.sum(1).cpu()
-        if inputs.device.type == "cpu":
-            return self._read_padded(inputs, mask, lengths)
-        outputs, (_, cells) = self(pack_padded_sequence(inputs, lengths, batch_first=True, enforce_sorted=False))
-        return pad_packed_sequence(outputs, batch_first=True)[0], cells
-
-    def _read_padded(self, inputs: Tensor, mask: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        """The CPU's fused kernel takes no packed input, so padding is made harmless instead.
-
-        One more input marks it, and shuts the input gate and opens the forget gate: the cell passes through unchanged.
-        """
-        gates = torch.tensor([-_SATURATED, _SATURATED, 0, 0]).repeat_interleave(self.hidden_size)[:, None]
-        weights = [
-            torch.cat([w, gates], 1) if name.startswith("weight_ih") else w for name, w in self.named_parameters()
-        ]
-        marked = torch.cat([inputs, ~mask[..., None]], 2)
-        order = lengths.argsort(descending=True, stable=True)
-        groups = -(-len(order) // _GROUP)
-        outputs, cells = [], []
-        for rows, group in zip(order.chunk(groups), marked.index_select(0, order).chunk(groups), strict=True):
-            longest, zeros = int(lengths[rows[0]]), inputs.new_zeros(2, len(rows), self.hidden_size)
+    def read(self, tokens: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
+        """Return the outputs of packed tokens, packed too, and each direction's last cell [2, rows, width / 2]."""
+        lengths = layout.mask.sum(1).cpu()
+        if tokens.is_cpu:
             with torch.autocast("cpu", enabled=False):  # not every processor has the bfloat16 kernel
-                output, _, cell = torch.lstm(
-                    group[:, :longest], (zeros, zeros), weights, True, 1, 0, self.training, True, True
-                )
-            outputs.append(F.pad(output, (0, 0, 0, mask.shape[1] - longest)))
-            cells.append(cell)
-        back = order.argsort()
-        return torch.cat(outputs).index_select(0, back) * mask[..., None], torch.cat(cells, 1).index_select(1, back)
+                return self._read_in_lanes(tokens.float(), lengths)
+        outputs, (_, cells) = self(pack_padded_sequence(layout.pad(tokens), lengths, True, enforce_sorted=False))
+        return layout.pack(pad_packed_sequence(outputs, batch_first=True)[0]), cells
+
+    def _read_in_lanes(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """The CPU's fused kernel takes no packed input, so sequences queue in a few lanes, with gaps between them.
+
+        One more input marks a gap. It shuts the input gate, opens the output gate, and leaves the forget gate at about
+        1e-17. So the next sequence starts from nothing, and the gap's own output is the last cell times that gate.
+        """
+        starts, lanes, steps = _queue(lengths.tolist())
+        firsts = lengths.cumsum(0) - lengths
+        places = (starts - firsts * lanes).repeat_interleave(lengths) + torch.arange(len(tokens)) * lanes
+        gap = F.pad(tokens.new_ones(1), (self.input_size, 0))
+        inputs = gap.repeat(steps * lanes, 1).index_copy_(0, places, F.pad(tokens, (0, 1))).view(steps, lanes, -1)
+        at_gap = torch.tensor(_GATES_AT_A_GAP).repeat_interleave(self.hidden_size)[:, None]
+        weights = [torch.cat([w, at_gap], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
+        zeros = tokens.new_zeros(2, lanes, self.hidden_size)
+        outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0].flatten(0, 1)
+
+        ends = starts + lengths * lanes
+        edges = [ends - lanes, ends, starts, starts - lanes]  # each direction's last token, and the gap after it
+        outputs, *seen = outputs.index_select(0, torch.cat([places, *edges])).split([len(tokens), *map(len, edges)])
+        forward, backward = [part.chunk(2, 1)[0] for part in seen[:2]], [part.chunk(2, 1)[1] for part in seen[2:]]
+        return outputs, torch.stack([_last_cell(*forward, *weights[1:4]), _last_cell(*backward, *weights[5:])])
+
+
+def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor) -> Tensor:
+    weight, bias, other = (part.chunk(4)[1] for part in (recurrent, *biases))
+    return at_gap / (F.linear(last, weight, bias + other) + _GATES_AT_A_GAP[1]).sigmoid()
+
+
+def _queue(lengths: list[int]) -> tuple[Tensor, int, int]:
+    """Deal sequences, longest first, to the emptiest lane. Return where each starts in [steps, lanes], flattened."""
+    lanes = -(-(sum(lengths) + len(lengths)) // (max(lengths) + 1))
+    free, starts = [(1, lane) for lane in range(lanes)], [0] * len(lengths)
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        step, lane = free[0]
+        starts[index] = step * lanes + lane
+        heapq.heapreplace(free, (step + lengths[index] + 1, lane))
+    return torch.tensor(starts), lanes, max(free)[0]

@@ -46,19 +46,19 @@ class Layout:
         self.mask = mask
         flat = mask.flatten()
         self._places = flat.nonzero()[:, 0]
-        self._tokens = (flat.cumsum(0) - 1).clamp(min=0)  # padding repeats a real token; masks hide it
+        self.numbers = (flat.cumsum(0) - 1).clamp(min=0).view(mask.shape)  # padding repeats a token; masks hide it
         self._full = len(self._places) == len(flat)
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1) if self._full else padded.flatten(0, 1).index_select(0, self._places)
 
     def pad(self, packed: Tensor) -> Tensor:
-        return (packed if self._full else packed.index_select(0, self._tokens)).unflatten(0, self.mask.shape)
+        return (packed if self._full else packed.index_select(0, self.numbers.flatten())).unflatten(0, self.mask.shape)
 
     def narrow(self, packed: Tensor, wanted: Tensor) -> tuple[Tensor, "Layout"]:
         """Return only the tokens that `wanted` [rows, n] marks among the first n of each row, and their layout."""
         layout = Layout(wanted)
-        numbers = layout.pack(self._tokens.view(self.mask.shape)[:, : wanted.shape[1]])
+        numbers = layout.pack(self.numbers[:, : wanted.shape[1]])
         return packed.index_select(0, numbers), layout
 
     def first(self, packed: Tensor) -> tuple[Tensor, "Layout"]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from waykeep.agents.agent import KnownWalk, select
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.lstm import BiLstm
-from waykeep.agents.transformer import as_bias
+from waykeep.agents.transformer import Layout, as_bias
 from waykeep.data.tokenizers import EOS, PAD, UNK, Tokenizer
 from waykeep.settings import Options, Positive, Rate
 
@@ -67,14 +67,13 @@ class Speaker(nn.Module):
         """Encode the walks. `styles` is [episodes, 36, style width], for each first viewpoint."""
         seen, live, rows = walk.observation, walk.live, torch.arange(len(walk.action), device=walk.action.device)
         step, episode = live.T.nonzero().unbind(1)
-
-        def spread(values: Tensor) -> Tensor:
-            return values.new_zeros(*live.shape, values.shape[1]).index_put((episode, step), values)
+        layout = Layout(live)
+        packed = layout.numbers[episode, step]  # the walk lists its rows step by step, and an LSTM episode by episode
 
         moves = self._with_angles(seen.candidates[rows, walk.action], seen.candidate_angles[rows, walk.action])
-        moves = self.drop(self.moves.read(spread(moves), live)[0][episode, step])
+        moves = self.drop(self.moves.read(moves[packed.argsort()], layout)[0][packed])
         looked = self.look(moves[:, None], self._with_angles(seen.views, seen.view_angles))[:, 0]
-        context = self.drop(self.route.read(spread(self.drop(looked)), live)[0])
+        context = layout.pad(self.drop(self.route.read(self.drop(looked)[packed.argsort()], layout)[0]))
         hidden = cell = context.new_zeros(len(live), self.design.width)
         if self.design.style != "none":
             assert styles is not None
