@@ -36,6 +36,8 @@ def test_settings_were_chosen_outside_both_streams(data):
     )
     assert len(tuning) == 20
     assert not tuning & set.union(*streams)
+    other = {domain.name for domain in benchmark_of("cvln-r2r-captions-other", data).domains}
+    assert len(other - tuning - streams[0]) == 20
 
 
 def test_the_dialogue_stream_holds_out_whole_dialogues(data):

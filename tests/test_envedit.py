@@ -277,3 +277,10 @@ def test_back_translation_comes_after_or_before_the_other_updates(first, expecte
     own = {"back_translation": {"updates": 2, "first": first, "dropout": 0}, "train.updates": 1, "train.edits": []}
     run(tmp_path, marked, **TINY_SPEAKER, **own)
     assert ["speaker.imitation" in line for line in (tmp_path / "log.jsonl").read_text().splitlines()] == expected
+
+
+def test_people_can_join_only_some_updates_of_back_translation(marked, tmp_path):
+    own = {"updates": 4, "first": True, "dropout": 0, "people_every": 3}
+    run(tmp_path, marked, **TINY_SPEAKER, **{"back_translation": own, "train.updates": 2, "train.edits": []})
+    lines = (tmp_path / "log.jsonl").read_text().splitlines()
+    assert ['"imitation"' in line for line in lines] == [True, False, False, True, True, True]

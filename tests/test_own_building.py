@@ -70,6 +70,8 @@ def test_a_finished_run_learns_a_building_and_walks_it(settings, command, home, 
         shelves = new["method"]["memory"]["shelves"]
         assert shelves[:2] == [shelf[:4] for shelf in old["method"]["memory"]["shelves"]]
         assert [entry["episode"]["scan"] for entry in shelves[2]] == ["flat"] * 4
+    else:
+        assert 'method = "keep"' in (tmp_path / "new/config.toml").read_text()
 
     walked = command(
         "walk", "new", "Enter the kitchen.", "--scan", "flat", "--start", "v000", "--heading", 90, "--map", "walk.svg"

@@ -30,7 +30,9 @@ def outcome(folder):
 @pytest.mark.parametrize("preset", preset_names())
 def test_every_preset_and_each_of_its_sweeps_runs_is_valid(preset):
     for settings in [{}, *(grid(preset, {}) if "sweep" in read_table(preset) else [])]:
-        assert load_config(preset, settings).method == settings.get("method", "vanilla")
+        config = load_config(preset, settings)
+        assert config.method == settings.get("method", "keep" if config.benchmark.continual else "vanilla")
+        assert config.train.average == settings.get("train.average", config.method == "keep")
 
 
 def test_settings_take_toml_values_and_bare_words():

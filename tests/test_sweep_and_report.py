@@ -4,7 +4,7 @@ import shutil
 import msgspec
 import numpy as np
 import pytest
-from makers import QUICK, read
+from makers import QUICK, read, write
 
 import waykeep
 from waykeep.errors import InputError
@@ -94,6 +94,20 @@ def test_the_report_of_an_ordinary_run_shows_names_as_text(tmp_path):
     assert "&lt;b&gt;mine" in page
     assert "<b>" not in page
     assert rows(tmp_path / "tables/scores.csv")[0]["NE"] == f"{results.splits['val_unseen']['ne']:.1f}"
+
+
+def test_keeps_lead_is_measured_against_the_better_joint(tmp_path):
+    designs = [("vanilla", False, 20), ("joint", False, 30), ("joint", True, 40), ("keep", True, 35)]
+    for method, average, success in designs:
+        out, given = tmp_path / f"{method}{average}", {"train.average": True} if average and method != "keep" else {}
+        waykeep.run("cvln-houses", out=out, settings=QUICK | given | {"method": method, "train.updates": 1})
+        results, each = read(out / "results.json"), read(out / "scores/val.json")
+        results["average"]["sr"], each["scores"]["sr"] = success, [success] * len(each["ids"])
+        write(out / "results.json", results)
+        write(out / "scores/val.json", each)
+    lead = rows(waykeep.report(tmp_path).parent / "tables/lead.csv")
+    assert [float(row["Gap closed (%)"]) for row in lead] == [0, 50, 100, 75]
+    assert [row["Keep's lead"] for row in lead] == ["+15.0", "+5.0", "-5.0", ""]
 
 
 def test_one_seed_has_no_spread():

@@ -25,6 +25,7 @@ from waykeep.training.config import TrainConfig
 
 PRESETS = Path(__file__).parent / "presets"
 SWEEP_TABLES = ("sweep", "ensemble", "slurm")  # a single run ignores them
+CONTINUAL_METHOD = "keep"  # for a continual run that names none
 
 Settings = Mapping[str, Any]  # dotted keys, as --set takes them
 Table = dict[str, Any]
@@ -98,10 +99,11 @@ def load_config(source: PathLike | None, settings: Settings | None = None) -> Co
     for key in SWEEP_TABLES:
         table.pop(key, None)
     tuned, source = table.pop("tuned", {}), source or "settings"
-    method = str(given.get("method", table.get("method", "vanilla")))
+    is_stream = convert(_merge(table, given).get("benchmark", {}), BenchmarkConfig, source, "benchmark").is_stream
+    method = str(given.get("method", table.get("method", CONTINUAL_METHOD if is_stream else "vanilla")))
     for name in method, *tuned:
         METHODS.named(name, source)
-    defaults = {"train": METHODS[method].train_defaults}
+    defaults = {"method": method, "train": METHODS[method].train_defaults}
     if method != table.get("method", method):  # the file's options and [train] were for the other method
         table = _merge({key: value for key, value in table.items() if key != "options"}, defaults)
     layers = defaults, table, tuned.get(method, {}), given
