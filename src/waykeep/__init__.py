@@ -3,6 +3,7 @@
 Each command has a Python call of the same name here. They load on first use, so that importing waykeep is instant.
 """
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -40,4 +41,10 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'waykeep' has no attribute {name!r}")
-    return getattr(import_module(f"waykeep.{_HOMES[name]}"), name)
+    collecting = gc.isenabled()
+    gc.disable()  # importing torch makes many objects and no garbage
+    try:
+        return getattr(import_module(f"waykeep.{_HOMES[name]}"), name)
+    finally:
+        if collecting:
+            gc.enable()

@@ -1,5 +1,6 @@
 """The `waykeep` command. Each subcommand is one Python call, imported only when it runs."""
 
+import gc
 import json
 import signal
 import sys
@@ -168,6 +169,7 @@ def main() -> None:
     except MemoryError:
         sys.exit("error: out of memory. Use smaller inputs or batches.")
     finally:
+        gc.freeze()  # or Python would search all of torch for garbage on its way out
         if signals:  # whatever a library made of the exception on its way out
             print("Stopped. The same command carries on.", file=sys.stderr)
             sys.exit(128 + signals[0])

@@ -1,6 +1,7 @@
 """Image encoders: uint8 views [n, 3, height, width] in, features [n, D] out."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from waykeep.data.hub import from_hub, hub_json
 from waykeep.errors import InputError
 from waykeep.files import digest_all
+from waykeep.imagery.extraction import in_batches
 from waykeep.imagery.pictures import covering, resize
 
 CLIP = "openai/clip-vit-base-patch16"
@@ -56,10 +58,12 @@ def encoder_identity(name: str, preprocessing: PreprocessingName) -> str:
     return name if name == PIXELS else f"{name}, {preprocessing} preprocessing"
 
 
-def image_encoder(name: str, preprocessing: PreprocessingName = "own", device: torch.device | str = "cpu") -> Encode:
+def image_encoder(
+    name: str, preprocessing: PreprocessingName = "own", device: torch.device | str = "cpu", batch: int = 0
+) -> Encode:
     """Return `pixels`, or a Hugging Face CLIP, ViT, DINOv2 or ResNet by name or folder."""
     if name == PIXELS:
-        return pixel_features
+        return partial(in_batches, pixel_features, batch)
     kind = from_hub("AutoConfig", name).model_type
     if kind not in ("clip", "clip_vision_model", "vit", "dinov2", "resnet"):
         raise InputError(f"{name}: an image encoder is a CLIP, ViT, DINOv2 or ResNet, and this is {kind}.")
@@ -68,15 +72,15 @@ def image_encoder(name: str, preprocessing: PreprocessingName = "own", device: t
     own = _own_preprocessing(name, kind, model.config)
     prepare = PREPROCESSING.get(preprocessing, own._replace(side=0) if preprocessing == "whole" else own)
 
-    def encode(views: Tensor) -> Tensor:
-        pixels = prepare(views).contiguous(memory_format=torch.channels_last)
+    def encode(pixels: Tensor) -> Tensor:
+        pixels = pixels.contiguous(memory_format=torch.channels_last)
         if kind == "vit":  # the class token, without the pooler that classifiers lack
             return model(pixels, interpolate_pos_encoding=True).last_hidden_state[:, 0]
         if kind.startswith("clip"):
             return model.visual_projection(model.vision_model(pixels, interpolate_pos_encoding=True).pooler_output)
         return model(pixels).pooler_output.flatten(1)
 
-    return encode
+    return lambda views: in_batches(encode, batch, prepare(views))  # resized first, so that more fit in a batch
 
 
 def _own_preprocessing(name: str, kind: str, config: Any) -> Preprocessing:

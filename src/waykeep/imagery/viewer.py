@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from waykeep.imagery.encoders import Encode, PreprocessingName, encoder_identity, image_encoder
-from waykeep.imagery.extraction import in_batches
 from waykeep.imagery.house_rendering import HouseImagery
 from waykeep.imagery.projection import Camera
 from waykeep.imagery.sentences import SPREAD, reduction
@@ -34,14 +33,12 @@ class Viewer(msgspec.Struct, dict=True):
     def __call__(self, views: Tensor, batch: int = 0) -> Tensor:
         if views.device not in self._encoders:
             self._encoders[views.device] = self._load(views.device, batch)
-        return in_batches(self._encoders[views.device], batch, views)
+        return self._encoders[views.device](views)
 
     def _load(self, device: torch.device, batch: int) -> Encode:
-        encode = image_encoder(self.encoder, self.preprocessing, device)
+        encode = image_encoder(self.encoder, self.preprocessing, device, batch)
         if not self.width:
             return encode
         houses = HouseImagery(_REFERENCE_HOUSES, self.camera, device)
-        reduce = reduction(
-            torch.cat([in_batches(encode, batch, houses.views(k)) for k in houses.viewpoints()[::13]]), self.width
-        )
+        reduce = reduction(torch.cat([encode(houses.views(key)) for key in houses.viewpoints()[::13]]), self.width)
         return lambda views: SPREAD * reduce(encode(views))
