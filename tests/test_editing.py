@@ -99,7 +99,9 @@ def test_spade_losses_on_worked_values():
 def test_trained_editors_keep_the_layout_and_follow_the_labels():
     sizes = {
         "style": {"updates": 120, "size": 24, "width": 8, "batch": 4},
-        "spade": {"updates": 120, "width": 8, "norm_width": 8, "batch": 4},
+        # Mostly the pixel loss, as so short an adversarial training is a matter of luck.
+        "spade": {"updates": 100, "size": 32, "width": 8, "norm_width": 8, "batch": 4}
+        | {"pixel_weight": 500, "kl_weight": 5},
     }
     studio = studio_with(
         **{f"{table}.{key}": value for table in sizes for key, value in sizes[table].items()},

@@ -15,7 +15,7 @@ from waykeep.world.features import FeatureStore, Panorama, write_variant
 from waykeep.world.graph import Graph
 from waykeep.world.paths import Paths, padded, running_ndtw
 from waykeep.world.scans import Scan, connectivity_file, read_scans, write_scan
-from waykeep.world.simulator import Pose, World
+from waykeep.world.simulator import Pose, World, move
 
 LINE = Graph([line_scan()])
 
@@ -36,7 +36,7 @@ def test_observation_is_relative_to_the_heading_and_ends_in_stop(tmp_path):
 
 
 def test_a_move_faces_the_candidate_and_stop_changes_nothing(tmp_path):
-    after = line_world(tmp_path).step(Pose(torch.tensor([2, 2]), torch.tensor([15, 15])), torch.tensor([1, 2]))
+    after = move(line_world(tmp_path).graph, Pose(torch.tensor([2, 2]), torch.tensor([15, 15])), torch.tensor([1, 2]))
     assert (after.node.tolist(), after.view.tolist()) == ([1, 2], [18, 15])
 
 
