@@ -11,9 +11,10 @@ from waykeep.continual.agem import project
 from waykeep.continual.catalogue import METHODS
 from waykeep.continual.measures import measures
 from waykeep.continual.memory import Memory, quotas
-from waykeep.data.domains import Domain
-from waykeep.evaluation import trials
 from waykeep.evaluation.evaluate import evaluate
+from waykeep.evaluation.trials import Trials
+from waykeep.rollout import walks
+from waykeep.rollout.loop import rollout
 from waykeep.rollout.trajectory import Trajectory, action_perplexity
 from waykeep.rollout.walks import Walk, surest, walk_all
 
@@ -257,16 +258,21 @@ def test_keep_remembers_every_path_before_any_twice(world, episodes):
     assert (len(paths), len(set(paths[:8]))) == (10, 8)
 
 
-def test_each_adapter_walks_each_domain_once(world, episodes, monkeypatch):
-    method, asked = method_on(world, episodes, "adaptercl", "envdrop", bottleneck=4), []
-    domains = [Domain(str(first), (), (), tuple(episodes[first : first + 9])) for first in (0, 300, 600)]
-    monkeypatch.setattr(trials, "walk_all", lambda *given: asked.append(given) or walk_all(*given))
-    remembering = trials.Trials(world, 8)
-    for stage, domain in enumerate(domains, 1):
-        learn(method, domain.val)
-        found = remembering.evaluate(method.deploy(), domains[:stage])
-        afresh = evaluate(method.deploy(), world, found.episodes, 8)
-        for ours, theirs in zip(found.trials, afresh.trials, strict=True):
-            assert [walk.nodes for walk in ours] == [walk.nodes for walk in theirs]
-            assert [walk.perplexity for walk in ours] == pytest.approx([walk.perplexity for walk in theirs], rel=1e-5)
-        assert len(asked) == stage**2
+@pytest.mark.parametrize("agent", AGENTS)
+def test_adapters_share_one_rollout_and_walk_each_episode_once(world, episodes, monkeypatch, agent):
+    method, rows = method_on(world, episodes, "adaptercl", agent, bottleneck=4), []
+    monkeypatch.setattr(walks, "rollout", lambda *args, **more: rows.append(len(args[2])) or rollout(*args, **more))
+    remembering, seen = Trials(world, 8), []
+    for stage, first in enumerate((0, 300, 600)):
+        seen += episodes[first : first + 9]
+        learn(method, seen[-9:])
+        rows.clear()
+        found = remembering.evaluate(method.deploy(), seen)
+        again = remembering.evaluate(method.deploy(), seen)
+        afresh = evaluate(method.deploy(), world, seen, 8)
+        assert rows == [9 * (2 * stage + 1), 9 * (stage + 1) ** 2]
+        alone = [walk_all(adapter, world, seen, 8) for adapter in method.deploy()]
+        for evaluation in found, again, afresh:
+            for ours, theirs in zip(evaluation.trials, alone, strict=True):
+                assert [walk.nodes for walk in ours] == [walk.nodes for walk in theirs]
+                assert [w.perplexity for w in ours] == pytest.approx([w.perplexity for w in theirs], rel=1e-5)

@@ -46,7 +46,7 @@ def digest_all(paths: Sequence[Path]) -> str:
     known = cache_entry("digests") / cache_entry("of", stamps).name
     if not known.exists():
         joint = hashlib.sha256(repr([(path.name, digest(path)) for path in paths]).encode())
-        with sole_writer(known.parent, wait=True):
+        with sole_writer(known.parent, patient=True):
             write_bytes(known, joint.hexdigest().encode())
     return known.read_text()
 
@@ -169,11 +169,11 @@ def write_json(path: Path, value: Any, indent: int = 0) -> None:
 
 
 @contextmanager
-def sole_writer(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Hold the folder's lock. If another process has it, wait for it or refuse."""
+def sole_writer(folder: Path, patient: bool = False) -> Iterator[None]:
+    """Hold the folder's lock. If another process has it, wait for it if `patient`, or else refuse."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        held = FileLock(folder / ".lock").acquire(timeout=-1 if wait else 0)
+        held = FileLock(folder / ".lock").acquire(timeout=-1 if patient else 0)
     except Timeout as error:
         raise InputError(f"{folder}: another process is writing here. Wait for it, or use another folder.") from error
     with held:

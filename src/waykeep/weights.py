@@ -70,9 +70,13 @@ class Shapes:
 
 
 def weights_digest(*networks: nn.Module) -> str:
+    return tensors_digest(*(weight for network in networks for weight in network.state_dict().values()))
+
+
+def tensors_digest(*tensors: Tensor) -> str:
     content = hashlib.sha256()
-    for weight in (weight for network in networks for weight in network.state_dict().values()):
-        content.update(weight.cpu().contiguous().numpy().data)
+    for tensor in tensors:
+        content.update(tensor.detach().cpu().contiguous().numpy().data)
     return content.hexdigest()
 
 

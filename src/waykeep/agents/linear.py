@@ -58,6 +58,7 @@ class _Prepared:
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self._weight.dtype)
         outputs = _product(inputs, self._weight, self._bias)
+        # A first use with gradients off must not make the link that later uses share.
         return self._gradient.note(outputs, None, inputs) if torch.is_grad_enabled() else outputs
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 from typing import Any
 
 from torch import Tensor
@@ -10,7 +11,7 @@ from waykeep.agents.agent import Agent
 from waykeep.data.episodes import Episode
 from waykeep.evaluation.metrics import SplLength, episode_scores
 from waykeep.evaluation.submissions import submission
-from waykeep.rollout.walks import Walk, surest, walk_all
+from waykeep.rollout.walks import Walk, surest, walk_trials
 from waykeep.world.graph import Graph
 from waykeep.world.paths import Paths, padded
 from waykeep.world.simulator import World
@@ -38,5 +39,6 @@ class Evaluation:
 
 def evaluate(agents: Sequence[Agent], world: World, episodes: Sequence[Episode], steps: int) -> Evaluation:
     """Walk greedily. With several agents, each tries every episode and the surest one's walk counts."""
-    trials = [walk_all(agent, world, episodes, steps) for agent in agents]
+    walks = iter(walk_trials(list(product(agents, episodes)), world, steps))
+    trials = [list(islice(walks, len(episodes))) for _ in agents]
     return Evaluation(world.graph, episodes, trials, surest(trials))

@@ -33,7 +33,7 @@ class Examiner:
     def row(self, count: int, just_learnt: Sequence[Domain] = ()) -> list[Scores | None]:
         """Return the scores on the first `count` domains, and None for the rest. Keep the walks in `just_learnt`."""
         domains = self.benchmark.domains[:count]
-        evaluation = self._evaluate([episode for domain in domains for episode in domain.val], domains)
+        evaluation = self._evaluate([episode for domain in domains for episode in domain.val])
         if team.leads():
             walks = dict(zip((episode.id for episode in evaluation.episodes), evaluation.walks, strict=True))
             for domain in just_learnt:
@@ -54,11 +54,10 @@ class Examiner:
         scans = sorted(scan for domain in self.benchmark.domains for scan in domain.scans)
         save_agents(self.folder.agent, self.method.deploy(), scans)
         results.headline, results.decisions = self.headline, self.method.learner.decisions
-        continual = self.setting.config.benchmark.continual
         for name, episodes in self.benchmark.splits.items():
-            evaluation = self._evaluate(episodes, self.benchmark.domains if continual else ())
+            evaluation = self._evaluate(episodes)
             results.splits[name] = record_split(self.setting, self.folder, name, evaluation)
-            if continual:
+            if self.setting.config.benchmark.continual:
                 self._summarise_stream(results, evaluation)
         if team.leads():
             write_json(self.folder.results, results, indent=1)
@@ -75,12 +74,11 @@ class Examiner:
             if_told = _average(self._by_domain(replace(evaluation, chosen=own), domains))
             results.selection = {"accuracy": accuracy} | if_told
 
-    def _evaluate(self, episodes: Sequence[Episode], domains: Sequence[Domain] = ()) -> Evaluation:
-        """`domains` are given if the episodes are theirs."""
+    def _evaluate(self, episodes: Sequence[Episode]) -> Evaluation:
         learner, agents = self.method.learner, self.method.deploy()
         with learner.precision():
-            if domains and len(agents) > 1:
-                return self._trials.evaluate(agents, domains)
+            if len(agents) > 1:
+                return self._trials.evaluate(agents, episodes)
             return evaluate(agents, learner.world, episodes, learner.config.steps)
 
     def _by_domain(self, evaluation: Evaluation, domains: Sequence[Domain]) -> list[Scores]:

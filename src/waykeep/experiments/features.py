@@ -46,7 +46,7 @@ def open_store(source: Path, width: int = 0) -> FeatureStore:
     folder = source
     if source.is_file():
         folder = cache_entry("imported", digest(source), width)
-        with sole_writer(folder, wait=True):
+        with sole_writer(folder, patient=True):
             if not has_variant(folder):
                 write_imported(source, folder, width=width if source.suffix in (".hdf5", ".h5") else None)
     store = FeatureStore(folder)

@@ -12,7 +12,7 @@ from waykeep.errors import InputError
 from waykeep.experiments.benchmarks import read_split
 from waykeep.experiments.config import Config, Settings, load_config
 from waykeep.experiments.features import HOUSES
-from waykeep.experiments.machine import pick_device
+from waykeep.experiments.machine import prepare_device
 from waykeep.experiments.setting import data_for
 from waykeep.experiments.studio import Studio
 from waykeep.files import PathLike, read_json, refuse_changes, write_json
@@ -107,4 +107,4 @@ def _studio(source: PathLike, data: PathLike | None, preset: PathLike | None, se
     folder = data_for(config, data)
     splits = [split for split in benchmark.train if split_file(folder, split).exists() and not benchmark.scans]
     training = benchmark.scans or sorted({e.scan for split in splits for e in read_split(benchmark, folder, split)})
-    return Studio(config, folder, pick_device(config.device), training)
+    return Studio(config, folder, prepare_device(config.device), training)

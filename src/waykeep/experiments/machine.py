@@ -14,8 +14,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 _BOUND_BY_PRODUCTS = 20_000_000  # weights; EnvDrop has 6 million, and the papers' transformers over 100
 
 
-def pick_device(name: str) -> torch.device:
-    """Return this process's device. Under torchrun, it joins the others first."""
+def prepare_device(name: str) -> torch.device:
+    """Set this process up for tensor work, join any others under torchrun, and return its device."""
     _keep_freed_memory()
     if name == "auto":
         return team.join(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
@@ -39,6 +39,6 @@ def wants_bfloat16(precision: str, agent: nn.Module) -> bool:
     """`auto` asks for an agent whose time goes on large products, on a processor with bfloat16 instructions."""
     if precision != "auto":
         return precision == "bf16"
-    weights, processor = list(agent.parameters()), torch.cpu.get_capabilities()
+    processor = torch.cpu.get_capabilities()
     native = torch.backends.mkldnn.is_available() and any(map(processor.get, ("avx512_bf16", "amx_bf16")))
-    return native and sum(weight.numel() for weight in weights if is_large(weight)) >= _BOUND_BY_PRODUCTS
+    return native and sum(weight.numel() for weight in agent.parameters() if is_large(weight)) >= _BOUND_BY_PRODUCTS

@@ -11,7 +11,7 @@ from waykeep.data.episodes import Episode, check_episodes
 from waykeep.data.readers import split_file
 from waykeep.experiments.benchmarks import Benchmark, load_benchmark
 from waykeep.experiments.config import Config
-from waykeep.experiments.machine import pick_device
+from waykeep.experiments.machine import prepare_device
 from waykeep.experiments.studio import Studio
 from waykeep.files import PathLike, digest
 from waykeep.imagery.house_data import house_data
@@ -30,7 +30,7 @@ def data_for(config: Config, data: PathLike | None) -> Path:
 
 class Setting:
     def __init__(self, config: Config, data: PathLike | None = None, device: str | None = None) -> None:
-        self.config, self.data, self.device = config, data_for(config, data), pick_device(device or config.device)
+        self.config, self.data, self.device = config, data_for(config, data), prepare_device(device or config.device)
         self.buildings = [in_data(self.data, name) for name in config.benchmark.buildings]
         self._homes = {scan: building for building in self.buildings for scan in scan_names(building)}
 

@@ -19,7 +19,7 @@ from waykeep.data.tokenizers import Tokenizer
 from waykeep.evaluation.metrics import episode_scores, mean_scores
 from waykeep.evaluation.submissions import checked_walks
 from waykeep.experiments.config import Config, Machine, load_config
-from waykeep.experiments.machine import pick_device, wants_bfloat16
+from waykeep.experiments.machine import prepare_device, wants_bfloat16
 from waykeep.imagery.captions import WIDTH
 from waykeep.rollout.loop import rollout, start_pose
 from waykeep.settings import convert
@@ -39,7 +39,7 @@ _SMALL_UPDATES = 20  # in one repeat
 
 class Workloads:
     def __init__(self, data: Path, machine: Machine, scratch: Path) -> None:
-        self.data, self.machine, self.scratch, self.device = data, machine, scratch, pick_device(machine.device)
+        self.data, self.machine, self.scratch, self.device = data, machine, scratch, prepare_device(machine.device)
         self.train, self.val = (read_episodes(split_file(data, f"r2r/{split}")) for split in ("train", "val_unseen"))
         for episodes in self.train, self.val:
             random.Random(0).shuffle(episodes)

@@ -40,7 +40,7 @@ def caption_features(
     name = f"captions, {encoder}, {width} wide, recipe {_RECIPE}"
     recipe = {"captions": {path.name: digest(path) for path in files}}
     folder = Path(out) if out else cache_entry("captions", name, recipe)
-    with sole_writer(folder, wait=True):
+    with sole_writer(folder, patient=True):
         built = FeatureStore(folder).record() if has_variant(folder) else None
         if not built or (built.encoder, built.recipe) != (name, recipe):
             note(f"Building features for {len(files)} scans from their captions, once, in {folder}")

@@ -17,7 +17,7 @@ UNSEEN = range(1000, 1004)
 def house_data(count: int) -> Path:
     """Return a cached folder with `count` houses in the split `r2r/train`, and four others in `r2r/val_unseen`."""
     folder = cache_entry("houses", count, RECIPE)
-    with sole_writer(folder, wait=True):
+    with sole_writer(folder, patient=True):
         if not has_variant(folder / "in-sight"):
             houses = {number: generate_house(number) for number in [*range(count), *UNSEEN]}
             for house in houses.values():

@@ -21,7 +21,7 @@ def embed(encoder: str, sentences: Sequence[str]) -> Tensor:
     """Return [sentences, width] embeddings. They are cached, and the model loads only for those that are not."""
     folder = cache_entry("sentences", encoder)
     kept = folder / f"{cache_entry('of', sentences).name}.npy"
-    with sole_writer(folder, wait=True):
+    with sole_writer(folder, patient=True):
         if not kept.exists():
             with replacing(kept) as scratch, scratch.open("wb") as file:
                 np.save(file, _encode(encoder, sentences).numpy())

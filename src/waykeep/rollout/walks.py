@@ -1,4 +1,4 @@
-"""An agent's walks for any number of episodes, with dropout off and no gradients."""
+"""Agents' walks for any number of episodes, with dropout off and no gradients."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from waykeep import team
+from waykeep.agents.abreast import Abreast
 from waykeep.agents.agent import Agent
 from waykeep.agents.linear import steady_weights
 from waykeep.data.batches import Batch
@@ -28,8 +29,6 @@ class Walk(NamedTuple):
     perplexity: float
 
 
-@torch.no_grad()
-@steady_weights()
 def walk_all(
     agent: Agent,
     world: World,
@@ -38,13 +37,29 @@ def walk_all(
     choose: Literal["greedy", "teacher"] = "greedy",
     teacher: Teacher = "reference",
 ) -> list[Walk]:
-    agent.eval()
-    size = int(np.clip(_PARAMETERS_PER_BATCH / max(1, sum(p.numel() for p in agent.parameters())), 16, 256))
-    by_length = sorted(range(len(episodes)), key=lambda index: len(episodes[index].instruction))
-    walks = {}
-    for first in track(team.share(range(0, len(episodes), size)), "Walking"):
-        chosen = by_length[first : first + size]
-        walked = rollout(agent, world, Batch.of([episodes[index] for index in chosen]), choose, steps, teacher=teacher)
+    return walk_trials([(agent, episode) for episode in episodes], world, steps, choose, teacher)
+
+
+@torch.no_grad()
+@steady_weights()
+def walk_trials(
+    trials: Sequence[tuple[Agent, Episode]],
+    world: World,
+    steps: int,
+    choose: Literal["greedy", "teacher"] = "greedy",
+    teacher: Teacher = "reference",
+) -> list[Walk]:
+    """Return each agent's walk of the episode beside it. Agents of one design share batches."""
+    ranks = {agent.eval(): rank for rank, agent in enumerate(dict.fromkeys(agent for agent, _ in trials))}
+    parameters = sum(p.numel() for p in trials[0][0].parameters()) if trials else 0
+    size = int(np.clip(_PARAMETERS_PER_BATCH / max(1, parameters), 16, 256))
+    places = [(ranks[agent], len(episode.instruction)) for agent, episode in trials]
+    order, walks = sorted(range(len(trials)), key=places.__getitem__), {}
+    for first in track(team.share(range(0, len(trials), size)), "Walking"):
+        chosen = order[first : first + size]
+        agents, episodes = zip(*(trials[index] for index in chosen), strict=True)
+        agent = agents[0] if agents[0] is agents[-1] else Abreast(agents, world.graph.device)
+        walked = rollout(agent, world, Batch.of(episodes), choose, steps, teacher=teacher)
         nodes, views, actions = walked.nodes.tolist(), walked.views.tolist(), walked.actions.tolist()
         logits, perplexity = walked.logits.cpu().numpy(), action_perplexity(walked).tolist()
         counts = zip(chosen, walked.walks.sizes.tolist(), walked.live.sum(1).tolist(), strict=True)
@@ -53,7 +68,7 @@ def walk_all(
                 nodes[row][:visited], views[row][:visited], actions[row][:taken], logits[row, :taken], perplexity[row]
             )
     walks = {index: walk for part in team.reunite([walks]) for index, walk in part.items()}
-    return [walks[index] for index in range(len(episodes))]
+    return [walks[index] for index in range(len(trials))]
 
 
 def surest(trials: Sequence[Sequence[Walk]]) -> list[int]:

@@ -69,11 +69,12 @@ class Speaker(nn.Module):
         step, episode = live.T.nonzero().unbind(1)
         layout = Layout(live)
         packed = layout.numbers[episode, step]  # the walk lists its rows step by step, and an LSTM episode by episode
+        order = packed.argsort()
 
         moves = self._with_angles(seen.candidates[rows, walk.action], seen.candidate_angles[rows, walk.action])
-        moves = self.drop(self.moves.read(moves[packed.argsort()], layout)[0][packed])
+        moves = self.drop(self.moves.read(moves[order], layout)[0][packed])
         looked = self.look(moves[:, None], self._with_angles(seen.views, seen.view_angles))[:, 0]
-        context = layout.pad(self.drop(self.route.read(self.drop(looked)[packed.argsort()], layout)[0]))
+        context = layout.pad(self.drop(self.route.read(self.drop(looked)[order], layout)[0]))
         hidden = cell = context.new_zeros(len(live), self.design.width)
         if self.design.style != "none":
             assert styles is not None

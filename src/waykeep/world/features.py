@@ -108,7 +108,7 @@ def joined_store(stores: Sequence[FeatureStore], variants: Sequence[str]) -> Fea
         first.check_like(other)
     parts = {name: [(s, name if name in s.records else ORIGINAL) for s in stores] for name in variants}
     folder = cache_entry("joined", {name: [s.record(v).sha256 for s, v in own] for name, own in parts.items()})
-    with sole_writer(folder, wait=True):
+    with sole_writer(folder, patient=True):
         for name, own in parts.items():
             if not has_variant(folder, name):
                 rows = (
