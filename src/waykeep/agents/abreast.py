@@ -1,6 +1,5 @@
 """Several agents that walk in one batch, each on rows of its own."""
 
-import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +7,6 @@ from itertools import groupby
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from waykeep.agents.agent import Agent, Decision, Memory, select
 from waykeep.world.simulator import Observation
@@ -41,11 +39,12 @@ class Abreast(Agent):
 
     def decide(self, memory: _Memory, observation: Observation) -> Decision:
         episodes, parties = memory
-        sights, slots = observation.split([len(party.episodes) for party in parties]), observation.valid.shape[1]
+        sizes = [len(party.episodes) for party in parties]
+        sights = map(Observation._make, zip(*(field.split(sizes) for field in observation), strict=True))
         decisions = [party.agent.decide(party.memory, seen) for party, seen in zip(parties, sights, strict=True)]
-        logits = torch.cat([F.pad(own.logits, (0, slots - own.logits.shape[1]), value=-math.inf) for own in decisions])
-        parties = [replace(party, memory=own.memory) for party, own in zip(parties, decisions, strict=True)]
-        return Decision(logits, torch.cat([own.state for own in decisions]), (episodes, parties))
+        logits, states, memories = zip(*decisions, strict=True)
+        parties = [replace(party, memory=own) for party, own in zip(parties, memories, strict=True)]
+        return Decision(torch.cat(logits), torch.cat(states), (episodes, parties))
 
     def advance(self, memory: _Memory, action: Tensor) -> _Memory:
         episodes, parties = memory

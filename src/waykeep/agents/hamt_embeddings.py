@@ -51,7 +51,8 @@ class ObservationEmbedding(nn.Module):
         labels = (self.kinds.weight + token_type).index_select(0, layout.pack(kinds))
         tokens = self.drop(self.norm(self.view(layout.pack(images), layout.pack(angles)) + labels))
         counts = mask.sum(1, keepdim=True)  # closing the gaps leaves attention less padding
-        return tokens, Layout(torch.arange(int(counts.max()), device=mask.device) < counts)
+        longest = max(int(counts.max()), observation.valid.shape[1])
+        return tokens, Layout(torch.arange(longest, device=mask.device) < counts)
 
 
 class HistoryEmbedding(nn.Module):

@@ -1,7 +1,7 @@
 """What must hold for every agent."""
 
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +9,7 @@ import torch
 from msgspec import structs
 from torch.testing import assert_close
 
+from waykeep.agents.abreast import Abreast
 from waykeep.agents.agent import Agent, Follower
 from waykeep.agents.catalogue import load_agents, save_agents
 from waykeep.data.batches import Batch
@@ -31,6 +32,14 @@ def logits_do_not_depend_on_the_batch(agent: Agent, world: World, episodes: list
         for row in range(0, len(episodes), 5):
             alone = rollout(agent, world, Batch.of([episodes[row]]), "teacher", one_pass=one_pass)
             assert_close(together.logits[row][together.live[row]], alone.logits[0], atol=1e-5, rtol=0)
+
+
+def can_share_a_batch_with_another_agent(agent: Agent, world: World, episodes: list[Episode]) -> None:
+    """Its rows may then have more candidate slots than any of them needs, and its logits must fill them all."""
+    pair = agent, copy(agent)
+    abreast = Abreast([pair[row % 2] for row in range(len(episodes))], world.graph.device)
+    first, second = (rollout(each, world, Batch.of(episodes), "teacher", one_pass=False) for each in (agent, abreast))
+    assert_close(first.logits, second.logits, atol=1e-5, rtol=0)
 
 
 def only_candidates_and_stop_can_be_chosen(agent: Agent, world: World, episodes: list[Episode]) -> None:
@@ -82,6 +91,7 @@ def learns_by_imitation(agent: Follower, world: World, episodes: list[Episode]) 
 FOR_ANY_AGENT: list[Callable[..., None]] = [
     only_candidates_and_stop_can_be_chosen,
     logits_do_not_depend_on_the_batch,
+    can_share_a_batch_with_another_agent,
     one_pass_equals_step_by_step,
     the_goal_changes_no_greedy_walk,
     an_empty_instruction_can_be_walked,

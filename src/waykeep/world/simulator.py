@@ -35,17 +35,6 @@ class Observation(NamedTuple):
     facing: Tensor  # [rows], a view
     own_angle: Tensor  # [rows, 4], absolute
 
-    def split(self, sizes: list[int]) -> list["Observation"]:
-        """Return runs of rows, each with no more candidate slots than it needs."""
-        parts = []
-        for part in map(Observation._make, zip(*(field.split(sizes) for field in self), strict=True)):
-            slots = int(part.degree.max()) + 1
-            parts.append(part._replace(**{name: getattr(part, name)[:, :slots].contiguous() for name in _BY_SLOT}))
-        return parts
-
-
-_BY_SLOT = ("candidates", "candidate_angles", "candidate_offsets", "candidate_views", "valid")
-
 
 def move(graph: Graph, pose: Pose, action: Tensor) -> Pose:
     """Move to the chosen candidate and face its view. STOP changes nothing."""
