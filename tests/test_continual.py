@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import torch
 from makers import AGENTS, line_episode, same_weights, small_learner
+from msgspec import structs
 
 from waykeep.continual.agem import project
 from waykeep.continual.catalogue import METHODS
+from waykeep.continual.keep import by_coverage
 from waykeep.continual.measures import measures
 from waykeep.continual.memory import Memory, quotas
 from waykeep.evaluation.evaluate import evaluate
@@ -251,11 +253,22 @@ def test_what_was_not_measured_is_none():
     assert measures(MATRIX[2:], UNTRAINED, "sr") == {"average": 60}
 
 
-def test_keep_remembers_every_path_before_any_twice(world, episodes):
-    method = METHODS["keep"](small_learner(world, episodes), METHODS["keep"].options_type(), 10)
-    method.end_domain(episodes[:24])
-    paths = [entry.episode.group for entry in method.memory.kept]
-    assert (len(paths), len(set(paths[:8]))) == (10, 8)
+def test_keep_remembers_the_paths_that_cover_the_most_ground(world, episodes):
+    # Worth, in turn: abcdefg 7; abcdef 3 against wxyz's 4; then 3; ab 0.5 against hih's 2.
+    paths = ["ab", "abcdef", "hih", "abcdefg", "wxyz"]
+    method = METHODS["keep"](small_learner(world, episodes), METHODS["keep"].options_type(), 4)
+    method.end_domain([structs.replace(episodes[0], id=path, path=tuple(path)) for path in paths])
+    assert [entry.episode.id for entry in method.memory.kept] == ["abcdefg", "wxyz", "abcdef", "hih"]
+
+
+def test_coverage_tells_scans_apart_and_equals_the_plain_greedy_rule(episodes):
+    left, taken = episodes[::7], Counter()
+    assert len({e.scan for e in left}) > 1 and len({e.path[0] for e in left}) < len({(e.scan, e.path[0]) for e in left})
+    for episode in by_coverage(episodes[::7]):
+        assert episode == max(left, key=lambda e: sum(0.5 ** taken[e.scan, v] for v in set(e.path)))
+        left.remove(episode)
+        taken.update((episode.scan, viewpoint) for viewpoint in set(episode.path))
+    assert not left
 
 
 @pytest.mark.parametrize("agent", AGENTS)

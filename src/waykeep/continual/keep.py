@@ -1,7 +1,9 @@
-"""Keep: average the weights over the whole stream, mirror episodes, and replay a memory that covers many paths."""
+"""Keep: average the weights over the whole stream, mirror episodes, and replay a memory that covers the most ground."""
 
+import heapq
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from waykeep.continual.randr import RandR
 from waykeep.data.episodes import Episode
@@ -9,7 +11,22 @@ from waykeep.settings import Options, Weight
 
 
 class KeepOptions(Options, kw_only=True):
-    replay_weight: Weight = 0.3
+    replay_weight: Weight = 0.6
+
+
+def by_coverage(episodes: Sequence[Episode]) -> Iterator[Episode]:
+    """Yield next the episode whose viewpoints are worth most. A viewpoint's worth halves each time it is taken."""
+    places = [[(episode.scan, viewpoint) for viewpoint in dict.fromkeys(episode.path)] for episode in episodes]
+    taken = Counter[tuple[str, str]]()
+    queue = sorted((-float(len(own)), index) for index, own in enumerate(places))
+    while queue:  # worth only falls, so just the head of the queue needs a fresh figure
+        promised, index = heapq.heappop(queue)
+        worth = sum(0.5 ** taken[place] for place in places[index])
+        if worth < -promised:
+            heapq.heappush(queue, (-worth, index))
+        else:
+            taken.update(places[index])
+            yield episodes[index]
 
 
 class Keep(RandR):
@@ -19,9 +36,4 @@ class Keep(RandR):
     train_defaults = {"average": True, "mirror": True}
 
     def end_domain(self, episodes: Sequence[Episode]) -> None:
-        """Rank at random, but every path's first instruction before any path's second."""
-        met, ranked = Counter[str](), []
-        for episode in self.shuffled(episodes):
-            met[episode.group] += 1
-            ranked.append((met[episode.group], episode))
-        self.memory.admit([episode for _, episode in sorted(ranked, key=lambda pair: pair[0])])
+        self.memory.admit(list(islice(by_coverage(self.shuffled(episodes)), self.memory.capacity)))
