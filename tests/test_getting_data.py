@@ -161,6 +161,12 @@ def test_check_names_what_is_missing_or_damaged(command, houses, tmp_path):
     assert not any("skybox" in finding.name for finding in everything.findings)
 
 
+@pytest.mark.parametrize("edit", ["st", "style"])
+def test_check_asks_for_an_edits_weights_by_either_of_its_names(edit, tmp_path):
+    found = waykeep.check_data("envedit-houses", tmp_path, {"train.edits": [edit], "style.weights": "mine.safetensors"})
+    assert found.presets["envedit-houses"] == ["mine.safetensors"]
+
+
 def test_check_finds_features_cut_at_a_scan_boundary(houses, tmp_path):
     rows = as_tsv(FeatureStore(houses / "in-sight")).splitlines(keepends=True)
     (tmp_path / "cut.tsv").write_text("".join(row for row in rows if row.startswith("house000")))

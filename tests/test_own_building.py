@@ -151,6 +151,20 @@ def test_a_bad_table_is_refused_with_its_line(text, said, tmp_path):
         read_survey("s", tmp_path / "table.csv")
 
 
+@pytest.mark.parametrize("method", ["joint", "adaptercl"])
+def test_methods_with_stages_or_agents_of_their_own_learn_a_building(method, home, tmp_path):
+    old, flat = tmp_path / "old", tmp_path / "flat"
+    before = waykeep.run("envedit-houses", out=old, settings=STREAM | {"method": method})
+    waykeep.building(home / "photos", home / "positions.csv", flat, home / "edges.csv", old, paths=10)
+    after = waykeep.learn(old, flat, tmp_path / "new")
+    assert after.domains == [*before.domains, "flat"]
+    assert len(after.matrix) == len(before.matrix) + 1
+    assert after.matrix[-2][:-1] == before.matrix[-1]
+    updates = [load_state(tmp_path / name / "checkpoint.safetensors")["learner"]["updates"] for name in ("old", "new")]
+    assert updates == [4, 6]
+    assert waykeep.report(tmp_path / "new").exists()
+
+
 def test_building_again_keeps_peoples_instructions(home, tmp_path):
     waykeep.run("envedit-houses", out=tmp_path / "run", settings=TINY_EDITS)
     given = home / "photos", home / "positions.csv", tmp_path / "flat", home / "edges.csv", tmp_path / "run"

@@ -1,5 +1,6 @@
 """The kinds of edit, and the names that the paper's environments go by."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from waykeep.editing.edit import Edit
@@ -21,3 +22,9 @@ NAMED: dict[str, dict[str, Any]] = {
         for masked, ending in enumerate(["", "-m", "-m2", "-m3", "-m4"])
     },
 }
+
+
+def edit_table(name: str, defined: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """Return an edit's `kind` and options, given a config's [edits]. Any other name is taken for a kind."""
+    given = defined.get(name, {})
+    return dict(given) if "kind" in given else NAMED.get(name, {"kind": name}) | given

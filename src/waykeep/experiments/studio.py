@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from waykeep.editing.catalogue import EDITS, NAMED
+from waykeep.editing.catalogue import EDITS, NAMED, edit_table
 from waykeep.editing.edit import Edit
 from waykeep.editing.workshop import Workshop
 from waykeep.errors import InputError, refuse_leak, some
@@ -115,8 +115,7 @@ class Studio:
         return self._extract(name, scans, encode, self.viewer.identity, {"viewer": self.viewer}, out, pictures)
 
     def _table(self, name: str) -> dict[str, Any]:
-        given = self.config.edits.get(name, {})
-        table = dict(given) if "kind" in given else NAMED.get(name, {"kind": name}) | given
+        table = edit_table(name, self.config.edits)
         if table["kind"] != "file" and table["kind"] not in EDITS:
             known = some(sorted({*NAMED, *EDITS, *self.config.edits}), 30)
             raise InputError(
