@@ -11,6 +11,7 @@ from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.linear import Linear, steady_weights
 from waykeep.agents.lstm import LstmCell
+from waykeep.editing.patches import Patches
 from waykeep.experiments.machine import wants_bfloat16
 
 
@@ -105,3 +106,18 @@ def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():
 def test_auto_precision_needs_the_instructions_and_a_large_agent(precision, native, width, wanted, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
     assert wants_bfloat16(precision, nn.Linear(width, width)) == wanted
+
+
+@pytest.mark.parametrize("block", [1, 6], ids=["noisy", "flat"])
+def test_convolving_distinct_patches_equals_convolving_every_pixel(block):
+    torch.manual_seed(0)
+    labels = torch.randint(5, (3, 12 // block, 18 // block)).repeat_interleave(block, 1).repeat_interleave(block, 2)
+    first, second = nn.Conv2d(5, 4, 3, padding=1).double(), nn.Conv2d(4, 2, 3, padding=1).double()
+    near, classes = Patches(labels.byte()), torch.eye(5).double()
+    far = Patches(near.numbers)
+    quick = far.spread(far.convolve(second, near.convolve(first, classes).relu()))
+    plain = second(first(classes[labels].permute(0, 3, 1, 2)).relu())
+    weights = [*first.parameters(), *second.parameters()]
+    torch.testing.assert_close(*([out, *torch.autograd.grad(out.sin().sum(), weights)] for out in (quick, plain)))
+    windows = nn.functional.pad(labels, (2, 2, 2, 2), value=-1).unfold(1, 5, 1).unfold(2, 5, 1).reshape(-1, 25)
+    assert far.numbers.max() + 1 == len(windows.unique(dim=0))

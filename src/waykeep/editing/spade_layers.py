@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from waykeep.editing.patches import Patches
+
 SLOPE = 0.2  # of every leaky ReLU
 
 
@@ -30,17 +32,6 @@ def instance_norm(maps: Tensor) -> Tensor:
     return F.group_norm(maps, maps.shape[1])  # the same, by a faster kernel
 
 
-def label_convolution(conv: nn.Conv2d, labels: Tensor) -> Tensor:
-    """Return a 3 × 3 convolution of one-hot labels [n, height, width]. Without gradients it is nine lookups."""
-    if torch.is_grad_enabled():
-        return conv(one_hot(labels, conv.in_channels))
-    rows = conv.in_channels + 1  # the last is for the padding, and holds zeros
-    table = F.pad(conv.weight.permute(2, 3, 1, 0), (0, 0, 0, 1)).flatten(0, 2)
-    around = F.pad(labels.int(), (1, 1, 1, 1), value=rows - 1).unfold(1, 3, 1).unfold(2, 3, 1).reshape(-1, 9)
-    sums = F.embedding_bag(around + rows * torch.arange(9).to(around), table, mode="sum")
-    return (sums + conv.bias).view(*labels.shape, -1).permute(0, 3, 1, 2)  # type: ignore[operator]
-
-
 def one_hot(labels: Tensor, classes: int) -> Tensor:
     return F.embedding(labels.int(), torch.eye(classes, device=labels.device)).permute(0, 3, 1, 2)
 
@@ -51,9 +42,11 @@ class _AdaptiveNorm(nn.Module):
         self.norm, self.shared = nn.BatchNorm2d(channels, affine=False), nn.Conv2d(classes, hidden, 3, padding=1)
         self.scale, self.shift = nn.Conv2d(hidden, channels, 3, padding=1), nn.Conv2d(hidden, channels, 3, padding=1)
 
-    def forward(self, maps: Tensor, labels: Tensor) -> Tensor:
-        hidden = label_convolution(self.shared, labels).relu_()
-        return torch.addcmul(self.shift(hidden), self.norm(maps), 1 + self.scale(hidden))
+    def forward(self, maps: Tensor, near: Patches, far: Patches) -> Tensor:
+        """`near` holds patches of labels, and `far` patches of those."""
+        hidden = near.convolve(self.shared, torch.eye(self.shared.in_channels, device=maps.device)).relu()
+        scale, shift = far.convolve(self.scale, hidden), far.convolve(self.shift, hidden)
+        return torch.addcmul(far.spread(shift), self.norm(maps), far.spread(1 + scale))
 
 
 class Block(nn.Module):
@@ -66,7 +59,8 @@ class Block(nn.Module):
             self.norm_s, self.conv_s = _AdaptiveNorm(inputs, classes, hidden), SpectralConv(inputs, outputs, 1)
 
     def forward(self, maps: Tensor, labels: Tensor) -> Tensor:
-        labels = F.interpolate(labels[:, None], maps.shape[2:])[:, 0]
-        change = self.conv_0(F.leaky_relu(self.norm_0(maps, labels), SLOPE))
-        change = self.conv_1(F.leaky_relu(self.norm_1(change, labels), SLOPE))
-        return change + (self.conv_s(self.norm_s(maps, labels)) if self.resizes else maps)
+        near = Patches(F.interpolate(labels[:, None], maps.shape[2:])[:, 0])
+        far = Patches(near.numbers)
+        change = self.conv_0(F.leaky_relu(self.norm_0(maps, near, far), SLOPE))
+        change = self.conv_1(F.leaky_relu(self.norm_1(change, near, far), SLOPE))
+        return change + (self.conv_s(self.norm_s(maps, near, far)) if self.resizes else maps)
