@@ -6,18 +6,20 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from waykeep.agents import linear
+from waykeep.agents import linear, products
 from waykeep.agents.agent import select
 from waykeep.agents.context import Context
+from waykeep.agents.dropout import Dropout
 from waykeep.agents.linear import Linear, steady_weights
-from waykeep.agents.lstm import LstmCell
+from waykeep.agents.lstm import BiLstm, LstmCell
+from waykeep.agents.transformer import Layout
 from waykeep.editing.patches import Patches
 from waykeep.experiments.machine import wants_bfloat16
 
 
 @pytest.fixture(params=[False, True][: 1 + torch.backends.mkldnn.is_available()], ids=lambda on: f"onednn={on}")
-def products(request, monkeypatch):
-    monkeypatch.setattr(linear, "prefers_onednn", lambda few_rows: request.param)
+def kernels(request, monkeypatch):
+    monkeypatch.setattr(products, "prefers_onednn", lambda dtype, few_rows=False: request.param)
 
 
 def recur(apply, start):
@@ -33,7 +35,7 @@ def recur(apply, start):
 
 
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, products):
+def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, kernels):
     layer, start = Linear(512, 512, bias), torch.randn(6, 3, 512, requires_grad=True)
     wanted = [start, *layer.parameters()]
     plain = recur(lambda values: F.linear(values, layer.weight, layer.bias), start)
@@ -46,13 +48,46 @@ def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, products):
         assert_close(torch.autograd.grad(loss, wanted), expected, atol=1e-8, rtol=1e-4)
 
 
-def test_a_frozen_layer_passes_gradients_and_a_changed_one_is_read_anew(products):
+def test_a_frozen_layer_passes_gradients_and_a_changed_one_is_read_anew(kernels):
     layer, values = Linear(512, 512).requires_grad_(False), torch.randn(4, 512, requires_grad=True)
     for _ in range(2):
         with steady_weights():
             [gradient] = torch.autograd.grad(layer(values).sum(), values)
         assert_close(gradient, layer.weight.sum(0).expand(4, -1))
         layer.weight = nn.Parameter(layer.weight.mul_(2), requires_grad=False)
+
+
+@pytest.mark.parametrize("rows", [1, 7, 64, 131])
+def test_an_evaluation_gets_the_plain_product_for_any_number_of_rows(rows, kernels):
+    layer, values = Linear(520, 600), torch.randn(rows, 520)
+    with torch.no_grad(), steady_weights():
+        for inputs in values, values.T.contiguous().T:
+            assert_close(layer(inputs), F.linear(inputs, layer.weight, layer.bias))
+
+
+def test_dropout_draws_the_same_for_features_as_for_values_that_learn():
+    values, dropped = torch.randn(100, 200), []
+    for learns in False, True:
+        torch.manual_seed(0)
+        dropped.append(Dropout(0.25)(values.requires_grad_(learns)))
+    assert_close(*dropped)
+    kept = dropped[0] != 0
+    assert kept.float().mean() == pytest.approx(0.75, abs=0.02)
+    assert_close(dropped[0][kept], values[kept] / 0.75)
+
+
+def test_the_lstm_in_bfloat16_stays_near_float32():
+    torch.manual_seed(0)
+    lstm, layout = BiLstm(32, 64), Layout(torch.arange(40) < torch.tensor([40, 1, 9, 23, 5, 2])[:, None])
+    tokens, results = torch.randn(80, 32), []
+    for rough in False, True:
+        with torch.autocast("cpu", torch.bfloat16, enabled=rough):
+            outputs, cells = lstm.read(tokens, layout)
+        gradients = torch.autograd.grad(outputs.sin().sum() + cells.sin().sum(), list(lstm.parameters()))
+        results.append([outputs, cells, *gradients])
+    for exact, rough in zip(*results, strict=True):
+        assert rough.dtype == torch.float32
+        assert (rough - exact).norm() < 0.02 * exact.norm()
 
 
 def test_bfloat16_products_leave_float32_gradients():
@@ -66,7 +101,7 @@ def test_bfloat16_products_leave_float32_gradients():
     assert (rough - exact).norm() < 0.02 * exact.norm()
 
 
-def test_a_large_cell_is_torchs_own(products):
+def test_a_large_cell_is_torchs_own(kernels):
     cell, inputs, state = LstmCell(256, 256), torch.randn(5, 256), (torch.randn(5, 256), torch.randn(5, 256))
     assert linear.is_large(cell.weight_ih)
     quick, plain = cell(inputs, state), nn.LSTMCell.forward(cell, inputs, state)

@@ -34,7 +34,7 @@ def offer(gradient: Gradient, groups: Iterable[Sequence[nn.Parameter]], clip: fl
     """Hand the optimiser a gradient, clipped by group, and return the team's losses. All must be finite."""
     for parameter, part in gradient.items():
         parameter.grad = part
-    norms = [nn.utils.clip_grad_norm_(group, clip or torch.inf, foreach=True)[None] for group in groups if group]
+    norms = [_clip(group, clip or torch.inf)[None] for group in groups if group]
     values = team.mean(torch.cat([losses.detach(), *norms]))
     if not values.isfinite().all():
         raise InputError(
@@ -42,6 +42,14 @@ def offer(gradient: Gradient, groups: Iterable[Sequence[nn.Parameter]], clip: fl
             "is kept. Start again with a lower learning_rate."
         )
     return values[: len(losses)].tolist()
+
+
+def _clip(group: Sequence[nn.Parameter], limit: float) -> Tensor:
+    """Return the gradient's norm. `clip_grad_norm_` would pass over the whole gradient again even to scale it by 1."""
+    norm = nn.utils.get_total_norm([p.grad for p in group if p.grad is not None], foreach=True)
+    if norm > limit:
+        nn.utils.clip_grads_with_norm_(group, limit, norm, foreach=True)
+    return norm
 
 
 def descend(optimizer: Optimizer, loss: Tensor, clip: float = 0.0) -> None:

@@ -24,18 +24,18 @@ class Context(NamedTuple):
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
         query = query.float()
-        with torch.autocast(query.device.type, enabled=False):  # casting the tokens would cost more than the products
-            scores = self.gradient.note(dot(query, self.tokens), self.episodes, None, query)
-            weights = (scores + self.padding).softmax(1)
-            return self.gradient.note(mix(weights, self.tokens), self.episodes, weights, None)
+        scores = self.gradient.note(dot(query, self.tokens), self.episodes, None, query)
+        weights = (scores + self.padding).softmax(1)
+        return self.gradient.note(mix(weights, self.tokens), self.episodes, weights, None)
 
 
 def dot(query: Tensor, items: Tensor) -> Tensor:
-    return torch.bmm(query[:, None], items.mT).squeeze(1)
+    return mix(query, items.mT)
 
 
 def mix(weights: Tensor, items: Tensor) -> Tensor:
-    return torch.bmm(weights[:, None], items).squeeze(1)
+    with torch.autocast(items.device.type, enabled=False):  # casting the items would cost more than the product
+        return torch.bmm(weights[:, None].to(items.dtype), items).squeeze(1)
 
 
 def _settle(shape: torch.Size, uses: list[Use]) -> tuple[Tensor]:

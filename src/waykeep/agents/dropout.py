@@ -24,7 +24,10 @@ class Dropout(nn.Dropout):
         dropped = round(self.p * _LEVELS)
         kept = bits.view(np.uint16)[: values.numel()] >= dropped
         mask = torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype)
-        return values * mask.mul_(_LEVELS / (_LEVELS - dropped))
+        scale = _LEVELS / (_LEVELS - dropped)
+        if values.requires_grad:
+            return values * mask.mul_(scale)
+        return torch.addcmul(mask.new_zeros(()), mask, values, value=scale, out=mask)  # one pass over large features
 
 
 class FeatureDropout(Dropout):

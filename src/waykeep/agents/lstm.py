@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.linear import is_large, linear
+from waykeep.agents.products import has_bfloat16
 from waykeep.agents.transformer import Layout
 
 _GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
@@ -31,8 +32,9 @@ class BiLstm(nn.LSTM):
         """Return the outputs of packed tokens, packed too, and each direction's last cell [2, rows, width / 2]."""
         lengths = layout.mask.sum(1).cpu()
         if tokens.is_cpu:
-            with torch.autocast("cpu", enabled=False):  # not every processor has the bfloat16 kernel
-                return self._read_in_lanes(tokens.float(), lengths)
+            dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") and has_bfloat16() else torch.float32
+            with torch.autocast("cpu", enabled=False):  # only some processors have the bfloat16 kernel
+                return self._read_in_lanes(tokens.to(dtype), lengths)
         outputs, (_, cells) = self(pack_padded_sequence(layout.pad(tokens), lengths, True, enforce_sorted=False))
         return layout.pack(pad_packed_sequence(outputs, batch_first=True)[0]), cells
 
@@ -49,18 +51,20 @@ class BiLstm(nn.LSTM):
         inputs = gap.repeat(steps * lanes, 1).index_copy_(0, places, F.pad(tokens, (0, 1))).view(steps, lanes, -1)
         at_gap = torch.tensor(_GATES_AT_A_GAP).repeat_interleave(self.hidden_size)[:, None]
         weights = [torch.cat([w, at_gap], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
+        weights = [weight.to(tokens.dtype) for weight in weights]
         zeros = tokens.new_zeros(2, lanes, self.hidden_size)
         outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0].flatten(0, 1)
 
         ends = starts + lengths * lanes
         edges = [ends - lanes, ends, starts, starts - lanes]  # each direction's last token, and the gap after it
-        outputs, *seen = outputs.index_select(0, torch.cat([places, *edges])).split([len(tokens), *map(len, edges)])
+        wanted = outputs.index_select(0, torch.cat([places, *edges])).float()
+        outputs, *seen = wanted.split([len(tokens), *map(len, edges)])
         forward, backward = [part.chunk(2, 1)[0] for part in seen[:2]], [part.chunk(2, 1)[1] for part in seen[2:]]
         return outputs, torch.stack([_last_cell(*forward, *weights[1:4]), _last_cell(*backward, *weights[5:])])
 
 
 def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor) -> Tensor:
-    weight, bias, other = (part.chunk(4)[1] for part in (recurrent, *biases))
+    weight, bias, other = (part.chunk(4)[1].float() for part in (recurrent, *biases))
     return at_gap / (F.linear(last, weight, bias + other) + _GATES_AT_A_GAP[1]).sigmoid()
 
 

@@ -54,7 +54,7 @@ def bench(
         for row, make in ROWS.items():
             if wanted & _names(row):
                 note(f"Timing {row}")
-                timings[row] = _time(make(workloads), 3 if "vlnbert" in row or "hamt" in row else 5, workloads.device)
+                timings[row] = _time(make(workloads), 21 if "envdrop" in row else 5, workloads.device)
     return timings
 
 

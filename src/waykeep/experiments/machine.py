@@ -8,10 +8,11 @@ from torch import nn
 
 from waykeep import team
 from waykeep.agents.linear import is_large
+from waykeep.agents.products import has_bfloat16
 from waykeep.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
-_BOUND_BY_PRODUCTS = 20_000_000  # weights; EnvDrop has 6 million, and the papers' transformers over 100
+_BOUND_BY_PRODUCTS = 4_000_000  # weights in large layers; the paper's EnvDrop has 5.5 million
 
 
 def prepare_device(name: str) -> torch.device:
@@ -39,6 +40,4 @@ def wants_bfloat16(precision: str, agent: nn.Module) -> bool:
     """`auto` asks for an agent whose time goes on large products, on a processor with bfloat16 instructions."""
     if precision != "auto":
         return precision == "bf16"
-    processor = torch.cpu.get_capabilities()
-    native = torch.backends.mkldnn.is_available() and any(map(processor.get, ("avx512_bf16", "amx_bf16")))
-    return native and sum(weight.numel() for weight in agent.parameters() if is_large(weight)) >= _BOUND_BY_PRODUCTS
+    return has_bfloat16() and sum(w.numel() for w in agent.parameters() if is_large(w)) >= _BOUND_BY_PRODUCTS

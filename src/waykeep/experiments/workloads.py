@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from waykeep.agents.agent import select
 from waykeep.agents.catalogue import build_agent
+from waykeep.agents.linear import steady_weights
 from waykeep.continual.catalogue import METHODS
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
@@ -92,7 +94,9 @@ class Workloads:
                 batch = _batch(self.val, repeat, train.batch)
                 rollout(agent, learner.world, batch, "teacher", train.steps, teacher=train.teacher, one_pass=False)
 
-        return follow
+        with steady_weights():  # the repeats are batches of one evaluation, which prepares the weights once
+            evaluation = copy_context()
+        return lambda repeat: evaluation.run(follow, repeat)
 
     def a2c(self, preset: str) -> Work:
         """A whole imitation and A2C update. Fixed walks stand in for sampled ones, so that programs can be compared."""

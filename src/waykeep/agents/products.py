@@ -1,0 +1,55 @@
+"""Matrix products by the quickest kernel that this processor has."""
+
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+_FEW = 128  # rows
+
+
+def has_bfloat16() -> bool:
+    processor = torch.cpu.get_capabilities()
+    return torch.backends.mkldnn.is_available() and any(map(processor.get, ("avx512_bf16", "amx_bf16")))
+
+
+@cache
+def prefers_onednn(dtype: torch.dtype, few_rows: bool = False) -> bool:
+    """Torch's float32 products come from MKL. On AMD's processors it leaves AVX-512 unused, and is slow on few rows."""
+    if dtype != torch.float32:
+        return dtype == torch.bfloat16 and has_bfloat16()
+    processor = torch.cpu.get_capabilities()
+    is_amd = "AMD" in processor.get("cpu_name", "")
+    return torch.backends.mkldnn.is_available() and is_amd and (few_rows or processor.get("avx512_f", False))
+
+
+def packed(weight: Tensor) -> Tensor:
+    """Return the weight in the blocks that oneDNN would otherwise copy it to for each product."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _FEW) if prefers_onednn(weight.dtype) else weight
+
+
+def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Return `F.linear` of inputs [rows, width], for a weight and bias that need no gradient."""
+    few_rows = len(inputs) <= _FEW and weight.is_contiguous()
+    # In bfloat16, `F.linear` is oneDNN's too, and it reads transposed inputs without a copy.
+    is_transposed = inputs.dtype == torch.bfloat16 and not inputs.is_contiguous()
+    if weight.is_mkldnn or (prefers_onednn(weight.dtype, few_rows) and not is_transposed):
+        return _OneDnnProduct.apply(inputs, weight, bias)
+    return F.linear(inputs, weight, bias)
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(weight)
+        rows = len(inputs)
+        # oneDNN compiles a kernel for each new shape, which takes longer than a few spare rows do.
+        if spare := -rows % (4 if rows < 64 else 16):
+            inputs = torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])])
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")[:rows].detach()
+
+    @staticmethod
+    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None]:
+        return product(gradient[0], ctx.saved_tensors[0].T), None, None
