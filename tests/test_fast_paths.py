@@ -6,7 +6,8 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from waykeep.agents import linear, products
+from waykeep import products
+from waykeep.agents import linear
 from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.dropout import Dropout
@@ -63,6 +64,14 @@ def test_an_evaluation_gets_the_plain_product_for_any_number_of_rows(rows, kerne
     with torch.no_grad(), steady_weights():
         for inputs in values, values.T.contiguous().T:
             assert_close(layer(inputs), F.linear(inputs, layer.weight, layer.bias))
+
+
+def test_a_frozen_model_gives_its_own_outputs(kernels):
+    model, values = nn.Sequential(nn.Linear(8, 16), nn.Dropout(), nn.Linear(16, 3, False)), torch.randn(5, 13, 8)
+    plain = model.eval()(values)
+    quick = products.frozen(model.train())(values)
+    assert_close(quick, plain)
+    assert not quick.requires_grad
 
 
 def test_dropout_draws_the_same_for_features_as_for_values_that_learn():

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.postponing import Postponed, Use
-from waykeep.agents.products import packed, product
+from waykeep.products import packed, product
 
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
 _prepared: ContextVar[dict[Tensor, "_Prepared"]] = ContextVar("prepared")

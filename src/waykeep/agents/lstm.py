@@ -8,8 +8,8 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.linear import is_large, linear
-from waykeep.agents.products import has_bfloat16
 from waykeep.agents.transformer import Layout
+from waykeep.products import has_bfloat16
 
 _GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
 

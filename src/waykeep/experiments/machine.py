@@ -1,23 +1,20 @@
 """The `device` and `precision` settings."""
 
-import ctypes
-import platform
-
 import torch
 from torch import nn
 
 from waykeep import team
 from waykeep.agents.linear import is_large
-from waykeep.agents.products import has_bfloat16
+from waykeep.allocator import keep_freed_memory
 from waykeep.errors import InputError
+from waykeep.products import has_bfloat16
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 _BOUND_BY_PRODUCTS = 4_000_000  # weights in large layers; the paper's EnvDrop has 5.5 million
 
 
 def prepare_device(name: str) -> torch.device:
     """Set this process up for tensor work, join any others under torchrun, and return its device."""
-    _keep_freed_memory()
+    keep_freed_memory()
     if name == "auto":
         return team.join(torch.device("cuda" if torch.cuda.is_available() else "cpu"))
     try:
@@ -26,14 +23,6 @@ def prepare_device(name: str) -> torch.device:
         cause = str(error).splitlines()[0]
         raise InputError(f"device={name} cannot be used here ({cause}). Set device to cpu, cuda or auto.") from error
     return team.join(device)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands each large tensor's pages back at once, and the next update faults them all in again."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
 
 
 def wants_bfloat16(precision: str, agent: nn.Module) -> bool:

@@ -14,6 +14,7 @@ from waykeep.errors import InputError
 from waykeep.files import digest_all
 from waykeep.imagery.extraction import in_batches
 from waykeep.imagery.pictures import covering, resize
+from waykeep.products import frozen
 
 CLIP = "openai/clip-vit-base-patch16"
 PIXELS = "pixels"  # the encoder that has no weights
@@ -68,7 +69,7 @@ def image_encoder(
     if kind not in ("clip", "clip_vision_model", "vit", "dinov2", "resnet"):
         raise InputError(f"{name}: an image encoder is a CLIP, ViT, DINOv2 or ResNet, and this is {kind}.")
     model = from_hub("CLIPVisionModelWithProjection" if kind == "clip_vision_model" else "AutoModel", name)
-    model = model.float().eval().requires_grad_(False).to(device, memory_format=torch.channels_last)
+    model = frozen(model).to(device, memory_format=torch.channels_last)
     own = _own_preprocessing(name, kind, model.config)
     prepare = PREPROCESSING.get(preprocessing, own._replace(side=0) if preprocessing == "whole" else own)
 

@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from waykeep.allocator import keep_freed_memory
 from waykeep.data.hub import from_hub
 from waykeep.errors import InputError
 from waykeep.files import cache_entry, replacing, sole_writer
+from waykeep.products import frozen
 
 SPREAD = 0.3  # of reduced features; at 1, they drown an agent's angle features early in training
 _BATCH = 48
@@ -43,8 +45,9 @@ def reduction(reference: Tensor, width: int) -> Callable[[Tensor], Tensor]:
 
 @lru_cache(maxsize=1)
 def _load(encoder: str) -> tuple[Any, Any]:
+    keep_freed_memory()
     with torch.random.fork_rng([]):  # so that a run draws the same numbers whether or not the cache is warm
-        return from_hub("AutoTokenizer", encoder), from_hub("AutoModel", encoder).float().eval()
+        return from_hub("AutoTokenizer", encoder), frozen(from_hub("AutoModel", encoder))
 
 
 @torch.no_grad()

@@ -1,10 +1,10 @@
 """Matrix products by the quickest kernel that this processor has."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 _FEW = 128  # rows
@@ -35,9 +35,21 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     few_rows = len(inputs) <= _FEW and weight.is_contiguous()
     # In bfloat16, `F.linear` is oneDNN's too, and it reads transposed inputs without a copy.
     is_transposed = inputs.dtype == torch.bfloat16 and not inputs.is_contiguous()
-    if weight.is_mkldnn or (prefers_onednn(weight.dtype, few_rows) and not is_transposed):
+    if weight.is_mkldnn or (inputs.is_cpu and prefers_onednn(weight.dtype, few_rows) and not is_transposed):
         return _OneDnnProduct.apply(inputs, weight, bias)
     return F.linear(inputs, weight, bias)
+
+
+def frozen(model: nn.Module) -> Any:
+    """Return a library's model fixed for inference in float32, with its linear layers going through `product`."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            layer.forward = partial(_forward, layer)  # type: ignore[method-assign]
+    return model.float().eval().requires_grad_(False)
+
+
+def _forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    return product(inputs.reshape(-1, layer.in_features), layer.weight, layer.bias).view(*inputs.shape[:-1], -1)
 
 
 class _OneDnnProduct(torch.autograd.Function):
