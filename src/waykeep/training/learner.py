@@ -60,7 +60,9 @@ class Learner:
 
     def reseed(self, purpose: str) -> None:
         """Seed dropout and sampled actions from the update's number, so that a resumed run draws the same."""
-        torch.manual_seed(seed_for(self.seed, purpose, "dropout", self.updates) + team.rank())
+        on_cpu = self.world.graph.device.type == "cpu"  # seeding every device takes 3% of a small agent's update
+        seed_dropout = torch.default_generator.manual_seed if on_cpu else torch.manual_seed
+        seed_dropout(seed_for(self.seed, purpose, "dropout", self.updates) + team.rank())
         self._actions.manual_seed(seed_for(self.seed, purpose, "actions", self.updates))
 
     def source(self, episodes: Sequence[Episode], purpose: str, extra: Sequence[Episode] = ()) -> Source:
