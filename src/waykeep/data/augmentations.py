@@ -71,8 +71,8 @@ class Mirrored:
 
     def draw(self, update: int, part: int) -> Batch:
         batch = self.source.draw(update, part)
-        coins = stream(self.seed, "mirror", update, part).random(len(batch)) < 0.5
-        rows = [(e, coin and e.language.startswith("en")) for e, coin in zip(batch.episodes, coins, strict=True)]
+        coins = stream(self.seed, "mirror", update, part).random(len(batch)).tolist()
+        rows = [(e, coin < 0.5 and e.language.startswith("en")) for e, coin in zip(batch.episodes, coins, strict=True)]
         episodes = tuple(_mirrored(episode) if flip else episode for episode, flip in rows)
         return replace(batch, episodes=episodes, sides=torch.tensor([-1.0 if flip else 1.0 for _, flip in rows]))
 

@@ -85,8 +85,9 @@ class World:
         angles[..., 0], angles[..., 1] = heading.sin(), heading.cos()
         view_angles, own_angle = self._view_angles.index_select(0, facing), self._own_angles.index_select(0, facing)
         if sides is not None:
+            signs = sides[:, None]
             for turned in angles, offsets, view_angles, own_angle[:, None]:
-                turned[..., 0] *= sides[:, None]
+                turned.select(2, 0).mul_(signs)
         return Observation(
             views=views,
             view_angles=view_angles,
