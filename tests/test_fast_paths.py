@@ -11,9 +11,9 @@ from waykeep.agents import linear
 from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.dropout import Dropout
+from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear, steady_weights
 from waykeep.agents.lstm import BiLstm, LstmCell
-from waykeep.agents.transformer import Layout
 from waykeep.editing.patches import Patches
 from waykeep.experiments.machine import wants_bfloat16
 
@@ -112,7 +112,7 @@ def test_bfloat16_products_leave_float32_gradients():
 
 def test_a_large_cell_is_torchs_own(kernels):
     cell, inputs, state = LstmCell(256, 256), torch.randn(5, 256), (torch.randn(5, 256), torch.randn(5, 256))
-    assert linear.is_large(cell.weight_ih)
+    assert not linear.is_small(cell.weight_ih)
     quick, plain = cell(inputs, state), nn.LSTMCell.forward(cell, inputs, state)
     assert_close(quick, plain)
     assert_close(*(torch.autograd.grad(sum(each).sum(), list(cell.parameters())) for each in (quick, plain)))

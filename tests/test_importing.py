@@ -13,7 +13,7 @@ from waykeep.agents.catalogue import AgentConfig
 from waykeep.agents.importing.checkpoints import load_checkpoint
 from waykeep.agents.importing.names import rules_for
 from waykeep.agents.importing.pretrained import from_pretraining, from_text_encoder
-from waykeep.agents.transformer import Layout
+from waykeep.agents.layout import Layout
 from waykeep.errors import InputError
 from waykeep.weights import their_name
 

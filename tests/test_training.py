@@ -7,8 +7,9 @@ from makers import line_episode, line_world, same_weights, small_agent, small_le
 
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt import HamtConfig
+from waykeep.agents.layout import Layout
 from waykeep.agents.lstm import BiLstm
-from waykeep.agents.transformer import Attention, Layout
+from waykeep.agents.transformer import Attention
 from waykeep.data.batches import Batch
 from waykeep.errors import InputError
 from waykeep.rollout.choices import GREEDY, SAMPLE, pick, sampling_noise

@@ -25,6 +25,11 @@ def prefers_onednn(dtype: torch.dtype, few_rows: bool = False) -> bool:
     return torch.backends.mkldnn.is_available() and is_amd and (few_rows or processor.get("avx512_f", False))
 
 
+def spare_rows(rows: int) -> int:
+    """Return how many rows to add. They cost less than oneDNN compiling a kernel for each new shape."""
+    return -rows % (4 if rows < 64 else 16)
+
+
 def packed(weight: Tensor) -> Tensor:
     """Return the weight in the blocks that oneDNN would otherwise copy it to for each product."""
     return torch.ops.mkldnn._reorder_linear_weight(weight, _FEW) if prefers_onednn(weight.dtype) else weight
@@ -32,11 +37,11 @@ def packed(weight: Tensor) -> Tensor:
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return `F.linear` of inputs [rows, width], for a weight and bias that need no gradient."""
-    few_rows = len(inputs) <= _FEW and weight.is_contiguous()
+    few_rows = inputs.shape[0] <= _FEW and weight.is_contiguous()
     # In bfloat16, `F.linear` is oneDNN's too, and it reads transposed inputs without a copy.
     is_transposed = inputs.dtype == torch.bfloat16 and not inputs.is_contiguous()
     if weight.is_mkldnn or (inputs.is_cpu and prefers_onednn(weight.dtype, few_rows) and not is_transposed):
-        return _OneDnnProduct.apply(inputs, weight, bias)
+        return (_OneDnnProduct.apply if inputs.requires_grad else _by_onednn)(inputs, weight, bias)
     return F.linear(inputs, weight, bias)
 
 
@@ -52,15 +57,18 @@ def _forward(layer: nn.Linear, inputs: Tensor) -> Tensor:
     return product(inputs.reshape(-1, layer.in_features), layer.weight, layer.bias).view(*inputs.shape[:-1], -1)
 
 
+def _by_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    rows, width = inputs.shape
+    if spare := spare_rows(rows):
+        return _by_onednn(torch.cat([inputs, inputs.new_zeros(spare, width)]), weight, bias)[:rows]
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
+
+
 class _OneDnnProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(weight)
-        rows = len(inputs)
-        # oneDNN compiles a kernel for each new shape, which takes longer than a few spare rows do.
-        if spare := -rows % (4 if rows < 64 else 16):
-            inputs = torch.cat([inputs, inputs.new_zeros(spare, inputs.shape[1])])
-        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")[:rows].detach()
+        return _by_onednn(inputs, weight, bias).detach()
 
     @staticmethod
     def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None]:

@@ -1,13 +1,14 @@
 """An instruction's tokens, which a recurrent decoder attends to at every step."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from waykeep.agents.layout import as_bias
 from waykeep.agents.postponing import Postponed, Use
-from waykeep.agents.transformer import as_bias
 
 
 class Context(NamedTuple):
@@ -34,7 +35,8 @@ def dot(query: Tensor, items: Tensor) -> Tensor:
 
 
 def mix(weights: Tensor, items: Tensor) -> Tensor:
-    with torch.autocast(items.device.type, enabled=False):  # casting the items would cost more than the product
+    device = items.device.type  # casting the items would cost more than the product
+    with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
         return torch.bmm(weights[:, None].to(items.dtype), items).squeeze(1)
 
 

@@ -1,20 +1,19 @@
 """The EnvDrop follower (Tan et al. 2019): an instruction encoder and an attentive LSTM decoder."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
 from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
+from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear
 from waykeep.agents.lstm import BiLstm, LstmCell
-from waykeep.agents.transformer import Layout, TextEncoder, TransformerConfig
+from waykeep.agents.transformer import TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive, Rate
 from waykeep.world.simulator import Observation
@@ -58,8 +57,8 @@ class _LstmReader(nn.Module):
     def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         layout = Layout(mask)
         outputs, (forward_cell, backward_cell) = self.lstm.read(self.drop(self.words(layout.pack(ids))), layout)
-        outputs, every = self.slot(outputs), torch.arange(len(outputs), device=ids.device)
-        strongest = F.embedding_bag(every, outputs, layout.numbers[:, 0].contiguous(), mode="max")
+        outputs = self.slot(outputs)
+        strongest = layout.strongest(outputs)
         summary = self.summary(strongest.relu() if self.clamp else strongest).tanh()
         return layout.pad(self.drop(outputs)), summary, torch.cat([backward_cell, forward_cell], 1)
 
@@ -94,8 +93,7 @@ class EnvDrop(RecurrentFollower):
         self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
         context, attended, cell = self.reader(ids, mask)
         return _Memory(Context.of(context, mask), attended, cell)
 

@@ -1,7 +1,6 @@
 """HAMT (Chen et al. 2021): a cross-modal transformer over the text, the history and the panorama."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -11,8 +10,9 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Decision, Follower, KnownWalk, select
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt_embeddings import HistoryEmbedding, ObservationEmbedding
+from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear
-from waykeep.agents.transformer import CrossLayer, Keys, Layer, Layout, TextEncoder, TransformerConfig
+from waykeep.agents.transformer import CrossLayer, Keys, Layer, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
 from waykeep.world.simulator import Observation
@@ -35,6 +35,8 @@ class HamtConfig(TransformerConfig, kw_only=True, tag="hamt"):
 
 class _Memory(NamedTuple):
     text: Tensor | None  # [episodes, tokens, width], in the updated mode
+    mask: Tensor  # [episodes, tokens]
+    queries: Tensor | None  # of the text, for the first layer
     keys: list[Keys]  # of the text: for every layer if it is static, else for the first
     history: Tensor  # [episodes, moves + 1, width]
     seen: Observation | None = None
@@ -58,15 +60,18 @@ class Hamt(Follower):
         self.history.requires_grad_(not config.freeze_history)
         self.freeze_text = config.freeze_text
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
-        layout = Layout(mask)
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+        layout = Layout(mask, rounded=True)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.freeze_text):
             text = self.text(ids, layout)
+        history = self.history.start(len(ids))
+        if not self.static:
+            queries, first = self.layers[0].cross.queries_and_keys(text, layout)
+            return _Memory(layout.pad(text), mask, queries, [first], history)
         # Static text feeds each language layer the encoder's output, not the layer before: checkpoints were tuned so.
-        texts = [text, *(layer.language(text, layout) for layer in self.layers[:-1] if self.static)]
-        keys = [layer.cross.keys(read, layout) for layer, read in zip(self.layers, texts, strict=False)]
-        return _Memory(None if self.static else layout.pad(text), keys, self.history.start(len(ids)))
+        texts = [text, *(layer.language(text, layout) for layer in self.layers[:-1])]
+        keys = [layer.cross.keys(read, layout) for layer, read in zip(self.layers, texts, strict=True)]
+        return _Memory(None, mask, None, keys, history)
 
     def decide(self, memory: _Memory, observation: Observation) -> Decision:
         remembered = observation.valid.new_ones(memory.history.shape[:2])
@@ -92,13 +97,13 @@ class Hamt(Follower):
         """Return the logits and the critic's state. `remembered` marks each row's real history tokens."""
         seen, seen_layout = self.observation(observation, self.text.types.weight[1])
         # Attention ignores order, so the tokens whose outputs are read go first: history token 0 and the candidates.
-        layout = Layout(torch.cat([remembered[:, :1], seen_layout.mask, remembered[:, 1:]], 1))
+        layout = Layout(torch.cat([remembered[:, :1], seen_layout.mask, remembered[:, 1:]], 1), rounded=True)
         vision = layout.pack(torch.cat([memory.history[:, :1], seen_layout.pad(seen), memory.history[:, 1:]], 1))
         wanted = F.pad(observation.valid, (1, 0), value=True)
-        if memory.text is None:
+        if self.static:
             outputs = self._read_static(vision, layout, wanted, memory.keys)
         else:
-            outputs = self._read_updated(vision, layout, wanted, memory.text, memory.keys[0])
+            outputs = self._read_updated(vision, layout, wanted, memory)
         choices = Layout(observation.valid)
         logits = choices.pad(self.head(choices.pack(outputs[:, 1:]))).squeeze(2)
         return logits.where(observation.valid, -math.inf), outputs[:, 0]
@@ -109,17 +114,19 @@ class Hamt(Follower):
             vision = layer.vision(layer.cross(vision, layout, keys), layout)
         return _outputs(last.vision, last.cross(vision, layout, text[-1]), layout, wanted)
 
-    def _read_updated(self, vision: Tensor, layout: Layout, wanted: Tensor, text: Tensor, keys: Keys) -> Tensor:
-        text_layout = Layout(keys.mask)
-        text = text_layout.pack(text)
+    def _read_updated(self, vision: Tensor, layout: Layout, wanted: Tensor, memory: _Memory) -> Tensor:
+        assert memory.text is not None
+        text_layout = Layout(memory.mask, rounded=True)
+        text, text_queries, text_keys = text_layout.pack(memory.text), memory.queries, memory.keys[0]
         for index, layer in enumerate(self.layers):
             if index:
-                keys = layer.cross.keys(text, text_layout)
-            text = layer.cross(text, text_layout, layer.cross.keys(vision, layout))
-            vision = layer.cross(vision, layout, keys)
+                text_queries, text_keys = layer.cross.queries_and_keys(text, text_layout)
+            queries, keys = layer.cross.queries_and_keys(vision, layout)
+            text = layer.cross(text, text_layout, keys, text_queries)
+            vision = layer.cross(vision, layout, text_keys, queries)
             if index < len(self.layers) - 1:
                 text, vision = layer.language(text, text_layout), layer.vision(vision, layout)
-        summary = _outputs(layer.language, text, text_layout, keys.mask[:, :1])
+        summary = _outputs(layer.language, text, text_layout, memory.mask[:, :1])
         return _outputs(layer.vision, vision, layout, wanted) * summary
 
     def backbone(self) -> list[nn.Module]:

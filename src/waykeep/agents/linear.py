@@ -1,6 +1,6 @@
-"""Linear layers whose large products are quick on a CPU. Small ones, and all on other devices, are torch's own."""
+"""Linear layers for weights that every step of a walk uses. On a CPU, small ones are torch's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.products import packed, product
 
-_LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
-_prepared: ContextVar[dict[Tensor, "_Prepared"]] = ContextVar("prepared")
+LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs a CPU more than it saves
+_prepared: ContextVar[dict[tuple[int, ...], "_Prepared"]] = ContextVar("prepared")
 
 
 class Linear(nn.Linear):
@@ -31,47 +31,67 @@ def steady_weights() -> Iterator[None]:
         _prepared.reset(token)
 
 
-def is_large(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.numel() >= _LARGE
+def working_dtype(like: Tensor) -> torch.dtype:
+    device = like.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+
+
+def is_small(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.numel() < LARGE
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not is_large(weight):
+    if is_small(weight):
         return F.linear(inputs, weight, bias)
-    prepared = _prepared.get({})
-    if weight not in prepared:
-        prepared[weight] = _Prepared(weight, bias)
-    return prepared[weight](inputs.reshape(-1, weight.shape[1])).view(*inputs.shape[:-1], len(weight))
+    return _stacked(inputs, [weight], [] if bias is None else [bias])
+
+
+def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Sequence[Tensor]:
+    """Return the outputs of several biased layers of one size, from one product."""
+    if is_small(layers[0].weight):
+        return [layer(inputs) for layer in layers]
+    outputs = _stacked(inputs, [layer.weight for layer in layers], [layer.bias for layer in layers])
+    return outputs.chunk(len(layers), -1)
+
+
+def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
+    prepared, key = _prepared.get({}), tuple(map(id, weights))
+    if key not in prepared:
+        prepared[key] = _Prepared(weights, biases)
+    if inputs.ndim == 2:
+        return prepared[key](inputs)
+    return prepared[key](inputs.reshape(-1, inputs.shape[-1])).view(*inputs.shape[:-1], -1)
 
 
 class _Prepared:
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weight.dtype
-        self._learnt, self._bias = (weight, bias), None if bias is None else bias.detach().to(self._dtype)
+    def __init__(self, weights: list[Tensor], biases: list[Tensor]) -> None:
+        self._weights, self._biases, self._dtype = weights, biases, working_dtype(weights[0])
+        self._bias = self._cast(biases) if biases else None
         self._for_evaluation = not torch.is_grad_enabled()  # packing does not repay itself within one update
 
-    def _cast(self) -> Tensor:
-        return self._learnt[0].detach().to(self._dtype)
+    def _cast(self, parts: list[Tensor]) -> Tensor:
+        cast = [part.detach().to(self._dtype) for part in parts]
+        return cast[0] if len(cast) == 1 else torch.cat(cast)
 
     @cached_property
     def _plain(self) -> Tensor:
-        return self._cast()
+        return self._cast(self._weights)
 
     @cached_property
     def _packed(self) -> Tensor:
-        return packed(self._cast())
+        return packed(self._cast(self._weights))
 
     @cached_property
     def _gradient(self) -> Postponed:
-        return Postponed(partial(_settle, self._bias is not None), *self._learnt)
+        return Postponed(partial(_settle, len(self._weights), bool(self._biases)), *self._weights, *self._biases)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self._dtype)
         if torch.is_grad_enabled():
             return self._gradient.note(product(inputs, self._plain, self._bias), None, inputs)
-        return product(inputs, self._packed if self._for_evaluation else self._plain, self._bias)
+        return product(inputs, self._packed if self._for_evaluation and inputs.is_cpu else self._plain, self._bias)
 
 
-def _settle(biased: bool, uses: list[Use]) -> tuple[Tensor, Tensor | None]:
+def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
     gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
-    return product(gradient.T, inputs.T), gradient.sum(0) if biased else None
+    return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

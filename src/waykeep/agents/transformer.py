@@ -1,8 +1,4 @@
-"""The BERT parts that all agents share.
-
-Tokens travel packed, as [real tokens, width], so that no linear layer works on padding. Only attention spreads them
-out to [rows, longest, width], with the help of a `Layout`.
-"""
+"""The BERT parts that all agents share. They work on packed tokens."""
 
 import math
 from typing import Annotated, Any, NamedTuple
@@ -15,7 +11,8 @@ from torch.nn import functional as F
 from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
-from waykeep.agents.linear import Linear
+from waykeep.agents.layout import Layout, as_bias
+from waykeep.agents.linear import Linear, side_by_side
 from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
@@ -39,42 +36,15 @@ class TransformerConfig(FollowerConfig, kw_only=True):
             raise ValueError(f"`width` ({self.width}) must be a multiple of `heads` ({self.heads})")
 
 
-class Layout:
-    """Where packed tokens sit in the padded form that `mask` [rows, longest] describes."""
-
-    def __init__(self, mask: Tensor) -> None:
-        self.mask = mask
-        flat = mask.flatten()
-        self._places = flat.nonzero()[:, 0]
-        self.numbers = (flat.cumsum(0) - 1).clamp(min=0).view(mask.shape)  # padding repeats a token; masks hide it
-        self._full = len(self._places) == len(flat)
-
-    def pack(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1) if self._full else padded.flatten(0, 1).index_select(0, self._places)
-
-    def pad(self, packed: Tensor) -> Tensor:
-        return (packed if self._full else packed.index_select(0, self.numbers.flatten())).unflatten(0, self.mask.shape)
-
-    def narrow(self, packed: Tensor, wanted: Tensor) -> tuple[Tensor, "Layout"]:
-        """Return only the tokens that `wanted` [rows, n] marks among the first n of each row, and their layout."""
-        layout = Layout(wanted)
-        numbers = layout.pack(self.numbers[:, : wanted.shape[1]])
-        return packed.index_select(0, numbers), layout
-
-    def first(self, packed: Tensor) -> tuple[Tensor, "Layout"]:
-        return self.narrow(packed, self.mask[:, :1])
-
-
 class Keys(NamedTuple):
     """Projected tokens, ready to be attended to."""
 
     keys: Tensor  # [rows, heads, longest, width / heads]
     values: Tensor
-    mask: Tensor  # [rows, longest]
+    bias: Tensor  # [rows, 1, 1, longest], −∞ at padding
 
-    def then(self, other: "Keys") -> "Keys":
-        keys, values = torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2)
-        return Keys(keys, values, torch.cat([self.mask, other.mask], 1))
+    def then(self, other: "Keys", both: Layout) -> "Keys":
+        return Keys(torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2), both.bias)
 
 
 class Attention(nn.Module):
@@ -88,27 +58,34 @@ class Attention(nn.Module):
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
     def _by_head(self, packed: Tensor, layout: Layout) -> Tensor:
-        return layout.pad(packed).unflatten(2, (self.heads, -1)).transpose(1, 2)
+        return layout.pad(packed).view(*layout.mask.shape, self.heads, -1).transpose(1, 2)
 
     def keys(self, tokens: Tensor, layout: Layout) -> Keys:
-        return Keys(self._by_head(self.key(tokens), layout), self._by_head(self.value(tokens), layout), layout.mask)
+        keys, values = (self._by_head(part, layout) for part in side_by_side([self.key, self.value], tokens))
+        return Keys(keys, values, layout.bias)
 
-    def forward(self, tokens: Tensor, layout: Layout, keys: Keys) -> Tensor:
-        if self.training and self.drop_weights.p and tokens.device.type == "cpu":  # the fused CPU kernel has no dropout
-            return self.with_scores(tokens, layout, keys)[0]
-        mixed = F.scaled_dot_product_attention(
-            self._by_head(self.query(tokens), layout),
-            keys.keys,
-            keys.values,
-            keys.mask[:, None, None],
-            self.drop_weights.p * self.training,
-        )
+    def queries(self, tokens: Tensor, layout: Layout) -> Tensor:
+        return self._by_head(self.query(tokens), layout)
+
+    def queries_and_keys(self, tokens: Tensor, layout: Layout) -> tuple[Tensor, Keys]:
+        parts = side_by_side([self.query, self.key, self.value], tokens)
+        queries, keys, values = (self._by_head(part, layout) for part in parts)
+        return queries, Keys(keys, values, layout.bias)
+
+    def forward(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor | None = None) -> Tensor:
+        """`queries` are the tokens' own, if they were made along with some keys."""
+        queries = self.queries(tokens, layout) if queries is None else queries
+        if self.training and self.drop_weights.p and tokens.is_cpu:  # the fused CPU kernel has no dropout
+            return self._plainly(tokens, layout, keys, queries)[0]
+        mixed = F.scaled_dot_product_attention(queries, *keys, self.drop_weights.p * self.training)
         return self._finish(tokens, layout, mixed)
 
     def with_scores(self, tokens: Tensor, layout: Layout, keys: Keys) -> tuple[Tensor, Tensor]:
         """Return the new tokens, and the scores before softmax as [rows, heads, queries, keys]."""
-        queries = self._by_head(self.query(tokens), layout) / math.sqrt(keys.keys.shape[-1])
-        scores = queries @ keys.keys.mT + as_bias(keys.mask)[:, None, None]
+        return self._plainly(tokens, layout, keys, self.queries(tokens, layout))
+
+    def _plainly(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor) -> tuple[Tensor, Tensor]:
+        scores = torch.add(keys.bias.float(), queries @ keys.keys.contiguous().mT, alpha=queries.shape[-1] ** -0.5)
         return self._finish(tokens, layout, self.drop_weights(scores.softmax(-1)) @ keys.values), scores
 
     def for_few(self, queries: Tensor, narrow: Layout, tokens: Tensor, layout: Layout) -> Tensor:
@@ -139,7 +116,10 @@ class Layer(nn.Module):
         self.drop, self.slot = Dropout(config.dropout), Slot(config.width)
 
     def forward(self, tokens: Tensor, layout: Layout, keys: Keys | None = None) -> Tensor:
-        return self.feed_forward(self.attention(tokens, layout, keys or self.attention.keys(tokens, layout)))
+        queries = None
+        if keys is None:
+            queries, keys = self.attention.queries_and_keys(tokens, layout)
+        return self.feed_forward(self.attention(tokens, layout, keys, queries))
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
         return self.slot(self.norm(tokens + self.drop(self.shrink(F.gelu(self.expand(tokens))))))
@@ -173,11 +153,6 @@ class TextEncoder(nn.Module):
         for layer in self.layers:
             tokens = layer(tokens, layout)
         return tokens
-
-
-def as_bias(mask: Tensor) -> Tensor:
-    """Return 0 where the mask holds and −∞ elsewhere, to add to scores."""
-    return torch.where(mask, 0.0, -math.inf)
 
 
 def small_embedding(rows: int, width: int) -> nn.Embedding:

@@ -1,7 +1,6 @@
 """Recurrent VLN-BERT (Hong et al. 2021): a BERT whose first token is the agent's state, in its two forms."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -10,8 +9,9 @@ from torch.nn import functional as F
 
 from waykeep.agents.agent import Decision, RecurrentFollower
 from waykeep.agents.dropout import Dropout, FeatureDropout
+from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear
-from waykeep.agents.transformer import CrossLayer, Keys, Layout, TextEncoder, TransformerConfig
+from waykeep.agents.transformer import CrossLayer, Keys, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
 from waykeep.world.simulator import Observation
@@ -32,6 +32,7 @@ class VlnBertConfig(TransformerConfig, kw_only=True, tag="vlnbert"):
 class _Memory(NamedTuple):
     state: Tensor  # [episodes, width]
     words: Tensor  # [episodes, tokens, width], the text without its first token
+    mask: Tensor  # [episodes, tokens]
     keys: list[Keys]  # of `words`, for each layer
 
 
@@ -66,9 +67,8 @@ class VlnBert(RecurrentFollower):
             nn.LayerNorm(width, 1e-12) for _ in range(4)
         )
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
-        layout, word_layout = Layout(mask), Layout(mask[:, 1:])
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+        layout, word_layout = Layout(mask, rounded=True), Layout(mask[:, 1:], rounded=True)
         text = self.text(ids, layout)
         text = layout.pad(self.drop(text) if self.oscar else text)
         state, words = text[:, 0], text[:, 1:]
@@ -77,7 +77,7 @@ class VlnBert(RecurrentFollower):
         else:
             state, readers = self.pooler(state).tanh(), [layer.cross for layer in self.layers]
         packed = word_layout.pack(words)
-        return _Memory(state, words, [attention.keys(packed, word_layout) for attention in readers])
+        return _Memory(state, words, word_layout.mask, [attention.keys(packed, word_layout) for attention in readers])
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         layout = Layout(observation.valid)
@@ -89,9 +89,9 @@ class VlnBert(RecurrentFollower):
     def react(self, memory: _Memory, *percept: Tensor) -> Decision:
         angle, candidates, valid = percept
         state = self.action_norm(self.action(torch.cat([memory.state, angle.repeat(1, self.repeats)], 1)).tanh())
-        layout = Layout(F.pad(valid, (1, 0), value=True))
+        layout = Layout(F.pad(valid, (1, 0), value=True), rounded=True)
         tokens = layout.pack(torch.cat([state[:, None], candidates], 1))
-        outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory.keys)
+        outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory)
 
         heard = outcome.word_scores.softmax(1)[:, None] @ memory.words
         seen = outcome.candidate_scores.softmax(1)[:, None] @ candidates
@@ -99,20 +99,22 @@ class VlnBert(RecurrentFollower):
         state = self.update_norm(self.update(torch.cat([self.pooler(outcome.state).tanh(), match], 1)))
         return Decision(outcome.candidate_scores.where(valid, -math.inf), state, memory._replace(state=state))
 
-    def _oscar(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
+    def _oscar(self, tokens: Tensor, layout: Layout, memory: _Memory) -> _Outcome:
         *layers, last = self.text.layers
-        for layer, keys in zip(layers, words, strict=False):
-            tokens = layer(tokens, layout, layer.attention.keys(tokens, layout).then(keys))
-        keys = last.attention.keys(tokens, layout).then(words[-1])
+        both = Layout(torch.cat([layout.mask, memory.mask], 1))
+        for layer, words in zip(layers, memory.keys, strict=False):
+            queries, keys = layer.attention.queries_and_keys(tokens, layout)
+            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(words, both), queries))
+        keys = last.attention.keys(tokens, layout).then(memory.keys[-1], both)
         state, scores = last.attention.with_scores(*layout.first(tokens), keys)
         scores, own = scores.mean(1)[:, 0], layout.mask.shape[1]
         return _Outcome(last.feed_forward(state), scores[:, own:], scores[:, 1:own])
 
-    def _prevalent(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
+    def _prevalent(self, tokens: Tensor, layout: Layout, memory: _Memory) -> _Outcome:
         *layers, last = self.layers
-        for layer, keys in zip(layers, words, strict=False):
+        for layer, keys in zip(layers, memory.keys, strict=False):
             tokens = layer.vision(layer.cross(tokens, layout, keys), layout)
-        tokens, word_scores = last.cross.with_scores(tokens, layout, words[-1])
+        tokens, word_scores = last.cross.with_scores(tokens, layout, memory.keys[-1])
         attention = last.vision.attention
         state, scores = attention.with_scores(*layout.first(tokens), attention.keys(tokens, layout))
         return _Outcome(last.vision.feed_forward(state), word_scores[:, :, 0].mean(1), scores.mean(1)[:, 0, 1:])

@@ -11,12 +11,14 @@ import torch
 
 from waykeep.errors import InputError, some
 from waykeep.experiments.config import Machine, Settings
+from waykeep.experiments.image_workload import styled_features
 from waykeep.experiments.workloads import Work, Workloads
 from waykeep.files import PathLike
 from waykeep.layouts import data_folder
 from waykeep.progress import note
 from waykeep.settings import convert
 
+_WARM_UPS = 2  # the second update is the first that needs memory for both its activations and the optimiser
 _AGENTS = {"envdrop": "r2r-envdrop", "vlnbert": "r2r-vlnbert-oscar", "hamt": "r2r-hamt"}
 _Rows = dict[str, Callable[[Workloads], Work]]
 _USUAL: _Rows = {
@@ -34,6 +36,7 @@ ROWS: _Rows = {
     **_USUAL,
     **{f"a2c.{agent}": partial(Workloads.a2c, preset=preset) for agent, preset in _AGENTS.items()},
     **{f"replay.{name}": partial(Workloads.replay, name=name) for name in ("vanilla", "randr", "esr", "keep")},
+    "images": styled_features,
 }
 
 
@@ -42,8 +45,8 @@ def bench(
 ) -> dict[str, dict[str, float]]:
     """Time each row on real R2R episodes, with random weights and random features of the real shape.
 
-    `only` takes row names or their first parts, such as "world". On a CPU, the "a2c" and "replay" rows run only if it
-    names them. `settings` takes `device` and `precision`.
+    `only` takes row names or their first parts, such as "world". On a CPU, the "a2c", "replay" and "images" rows run
+    only if it names them. `settings` takes `device` and `precision`.
     """
     if unknown := [name for name in only if not any(name in _names(row) for row in ROWS)]:
         raise InputError(f"No bench row is named {some(unknown)}. The rows are {', '.join(ROWS)}.")
@@ -54,7 +57,8 @@ def bench(
         for row, make in ROWS.items():
             if wanted & _names(row):
                 note(f"Timing {row}")
-                timings[row] = _time(make(workloads), 21 if "envdrop" in row else 5, workloads.device)
+                is_brief = "envdrop" in row or (workloads.device.type == "cuda" and row.startswith(("a2c", *_AGENTS)))
+                timings[row] = _time(make(workloads), 21 if is_brief else 5, workloads.device)
     return timings
 
 
@@ -64,11 +68,11 @@ def _names(row: str) -> set[str]:
 
 def _time(work: Work, repeats: int, device: torch.device) -> dict[str, float]:
     seconds = []
-    for repeat in range(repeats + 1):
+    for repeat in range(_WARM_UPS + repeats):
         started = time.perf_counter()
         work(repeat)
         if device.type == "cuda":
             torch.cuda.synchronize(device)
         seconds.append(time.perf_counter() - started)
-    seconds = seconds[1:]  # the first warms the caches
+    seconds = seconds[_WARM_UPS:]
     return {"seconds": median(seconds), "fastest": min(seconds), "slowest": max(seconds), "repeats": repeats}

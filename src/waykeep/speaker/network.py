@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from waykeep.agents.agent import KnownWalk, select
 from waykeep.agents.dropout import Dropout, FeatureDropout
+from waykeep.agents.layout import Layout, as_bias
 from waykeep.agents.lstm import BiLstm
-from waykeep.agents.transformer import Layout, as_bias
 from waykeep.data.tokenizers import EOS, PAD, UNK, Tokenizer
 from waykeep.settings import Options, Positive, Rate
 

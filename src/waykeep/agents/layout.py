@@ -1,0 +1,82 @@
+"""Tokens travel packed, as [real tokens, width], so that no linear layer works on padding.
+
+Only attention spreads them out to [rows, longest, width]. Where shapes are fixed, the padding travels with them.
+"""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from waykeep.agents.linear import working_dtype
+from waykeep.products import spare_rows
+from waykeep.shapes import shapes_are_fixed
+
+_ALIGNMENT = 8  # CUDA's fused attention copies a bias at every call unless its rows start at multiples of this
+
+
+class Layout:
+    """Where packed tokens sit in the padded form that `mask` [rows, longest] describes.
+
+    If `rounded`, a few spare tokens follow the real ones, so that each product need not add any. Nothing reads them.
+    """
+
+    def __init__(self, mask: Tensor, rounded: bool = False) -> None:
+        self.mask, self._rounded, self._places = mask, rounded, None
+        if not shapes_are_fixed():
+            places = mask.flatten().nonzero()[:, 0]
+            if (spare := rounded * spare_rows(len(places))) or len(places) < mask.numel():
+                self._places = F.pad(places, (0, spare))
+
+    @cached_property
+    def numbers(self) -> Tensor:
+        """Return each place's row among the packed tokens. Padding that was dropped repeats a token."""
+        if self._places is None:
+            return torch.arange(self.mask.numel(), device=self.mask.device).view(self.mask.shape)
+        return (self.mask.flatten().cumsum(0) - 1).clamp(min=0).view(self.mask.shape)
+
+    @cached_property
+    def bias(self) -> Tensor:
+        """Return what attention adds to its scores for these tokens, as [rows, 1, 1, longest]."""
+        longest = self.mask.shape[1]
+        bias = as_bias(F.pad(self.mask, (0, -longest % _ALIGNMENT)))
+        return bias.to(working_dtype(bias))[:, None, None][..., :longest]
+
+    def pack(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1) if self._places is None else padded.flatten(0, 1).index_select(0, self._places)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        spread = packed if self._places is None else packed.index_select(0, self.numbers.flatten())
+        return spread.view(*self.mask.shape, *packed.shape[1:])
+
+    def narrow(self, packed: Tensor, wanted: Tensor) -> tuple[Tensor, "Layout"]:
+        """Return only the tokens that `wanted` [rows, n] marks among the first n of each row, and their layout."""
+        layout = Layout(wanted, self._rounded)
+        numbers = layout.pack(self.numbers[:, : wanted.shape[1]])
+        return packed.index_select(0, numbers), layout
+
+    def first(self, packed: Tensor) -> tuple[Tensor, "Layout"]:
+        return packed.index_select(0, self.numbers[:, 0]), Layout(self.mask[:, :1])
+
+    def closed_up(self, least: int) -> "Layout":
+        """Return a layout of the same packed tokens with no gaps inside a row, which leaves attention less padding."""
+        if self._places is None:
+            return self
+        counts = self.mask.sum(1, keepdim=True)
+        return Layout(torch.arange(max(int(counts.max()), least), device=counts.device) < counts, self._rounded)
+
+    def strongest(self, packed: Tensor) -> Tensor:
+        """Return each row's largest value in each channel. The layout must not be rounded."""
+        if shapes_are_fixed():
+            return self.pad(packed).where(self.mask[..., None], -math.inf).max(1).values
+        if not packed.requires_grad:
+            return self.pad(packed).amax(1)  # quicker, but for its backward pass
+        every = torch.arange(len(packed), device=packed.device)
+        return F.embedding_bag(every, packed, self.numbers[:, 0].contiguous(), mode="max")
+
+
+def as_bias(mask: Tensor) -> Tensor:
+    """Return 0 where the mask holds and −∞ elsewhere, to add to scores."""
+    return torch.where(mask, 0.0, -math.inf)
