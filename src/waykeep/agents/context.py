@@ -2,32 +2,66 @@
 
 from contextlib import nullcontext
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from waykeep.agents.layout import as_bias
 from waykeep.agents.postponing import Postponed, Use
+from waykeep.shapes import shapes_are_fixed
 
 
 class Context(NamedTuple):
-    tokens: Tensor  # [rows, longest, width], detached
+    tokens: "_Tokens"
+    places: Tensor  # [rows, longest], among all episodes' tokens; padding repeats the first
     padding: Tensor  # [rows, longest], 0 or −∞
     episodes: Tensor  # [rows], each row's place in the batch as it began
-    gradient: Postponed
 
     @classmethod
     def of(cls, tokens: Tensor, mask: Tensor) -> "Context":
-        episodes = torch.arange(len(tokens), device=tokens.device)
-        return cls(tokens.detach().float(), as_bias(mask), episodes, Postponed(partial(_settle, tokens.shape), tokens))
+        episodes, positions = (torch.arange(size, device=mask.device) for size in mask.shape)
+        return cls(_Tokens(tokens), episodes[:, None] * len(positions) + positions * mask, as_bias(mask), episodes)
 
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
-        query = query.float()
-        scores = self.gradient.note(dot(query, self.tokens), self.episodes, None, query)
+        query, gradient = query.float(), self.tokens.gradient
+        scores = gradient.note(self.tokens.times(query, self.places, False), self.episodes, None, query)
         weights = (scores + self.padding).softmax(1)
-        return self.gradient.note(mix(weights, self.tokens), self.episodes, weights, None)
+        return gradient.note(self.tokens.times(weights, self.places, True), self.episodes, weights, None)
+
+
+class _Tokens:
+    """It is no tuple, so the rollout leaves it whole. Copies for ever fewer rows would all await the backward pass."""
+
+    def __init__(self, tokens: Tensor) -> None:
+        self._tokens = tokens.detach().float()
+        self.gradient = Postponed(partial(_settle, tokens.shape), tokens)
+
+    def times(self, factor: Tensor, places: Tensor, mixing: bool) -> Tensor:
+        """Return `mix` or `dot` of the tokens at these places."""
+        if shapes_are_fixed():
+            return (mix if mixing else dot)(factor, self._tokens)
+        return _InPlace.apply(factor, self._tokens.flatten(0, 1), places, mixing)
+
+
+class _InPlace(torch.autograd.Function):
+    """`mix` and `dot` of a table's rows, read where they lie. Each is the other's derivative."""
+
+    @staticmethod
+    def forward(ctx: Any, factor: Tensor, table: Tensor, places: Tensor, mixing: bool) -> Tensor:
+        ctx.others = table, places, not mixing
+        if mixing:
+            return F.embedding_bag(places, table, mode="sum", per_sample_weights=factor)
+        starts = torch.arange(0, places.numel(), places.shape[1], device=places.device)
+        rows = torch.arange(len(places), device=places.device).repeat_interleave(places.shape[1])
+        dots = torch.ops.aten._embedding_bag_per_sample_weights_backward
+        return dots(factor.contiguous(), table, places.flatten(), starts, rows, 0).view_as(places)
+
+    @staticmethod
+    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return _InPlace.apply(gradient[0], *ctx.others), None, None, None
 
 
 def dot(query: Tensor, items: Tensor) -> Tensor:
