@@ -26,8 +26,11 @@ def prefers_onednn(dtype: torch.dtype, few_rows: bool = False) -> bool:
 
 
 def spare_rows(rows: int) -> int:
-    """Return how many rows to add. They cost less than oneDNN compiling a kernel for each new shape."""
-    return -rows % (4 if rows < 64 else 16)
+    """Return how many rows to add, so that shapes recur.
+
+    oneDNN compiles a kernel for each new shape. That takes longer than the rows do, and kept kernels litter the heap.
+    """
+    return -rows % (4 if rows < 64 else max(16, 1 << rows.bit_length() - 5))
 
 
 def packed(weight: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.postponing import Postponed, Use
-from waykeep.products import packed, product
+from waykeep.products import packed, product, spare_rows
 
 LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs a CPU more than it saves
 _prepared: ContextVar[dict[tuple[int, ...], "_Prepared"]] = ContextVar("prepared")
@@ -93,5 +93,7 @@ class _Prepared:
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
+    if uses[0][0].is_cpu and (spare := spare_rows(sum(len(gradient) for gradient, _ in uses))):
+        uses = [*uses, [part.new_zeros(spare, part.shape[1]) for part in uses[0]]]
     gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
     return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

@@ -92,9 +92,10 @@ def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor)
 def _queue(lengths: list[int]) -> tuple[Tensor, int, int]:
     """Deal sequences, longest first, to the emptiest lane. Return where each starts in [steps, lanes], flattened."""
     lanes = -(-(sum(lengths) + len(lengths)) // (max(lengths) + 1))
+    lanes -= lanes % 8 * (lanes > 16)  # sizes are rounded so that they recur, since each needs kernels of its own
     free, starts = [(1, lane) for lane in range(lanes)], [0] * len(lengths)
     for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
         step, lane = free[0]
         starts[index] = step * lanes + lane
         heapq.heapreplace(free, (step + lengths[index] + 1, lane))
-    return torch.tensor(starts), lanes, max(free)[0]
+    return torch.tensor(starts), lanes, max(free)[0] + -max(free)[0] % 4
