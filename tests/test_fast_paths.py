@@ -85,6 +85,13 @@ def test_dropout_draws_the_same_for_features_as_for_values_that_learn():
     assert_close(dropped[0][kept], values[kept] / 0.75)
 
 
+@pytest.mark.parametrize("rate", [0.001, 0.1, 0.3])
+def test_dropout_has_its_rate_and_keeps_the_mean(rate):
+    dropped = torch.stack([Dropout(rate)(torch.ones(20_000)) for _ in range(1000)])
+    assert (dropped == 0).double().mean() == pytest.approx(rate, abs=3.5e-4)  # the nearest 256th is further off
+    assert dropped.double().mean() == pytest.approx(1, abs=5e-4)
+
+
 def test_the_lstm_in_bfloat16_stays_near_float32():
     torch.manual_seed(0)
     lstm, layout = BiLstm(32, 64), Layout(torch.arange(40) < torch.tensor([40, 1, 9, 23, 5, 2])[:, None])

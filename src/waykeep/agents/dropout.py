@@ -8,21 +8,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_LEVELS = 2**16
+_LEVELS = 2**8
 _FEW = 8192  # below this many values, torch's own is as quick
 
 
 class Dropout(nn.Dropout):
-    """Torch draws CPU masks one number at a time. Here each 64 random bits, seeded from torch, decide four values."""
+    """Torch draws CPU masks one number at a time. Here one random byte, seeded from torch, decides each value.
+
+    So a call drops a whole number of 256ths. The rate is rounded up or down at random, and is exact on average.
+    """
 
     def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.p:
             return values
         if values.device.type != "cpu" or values.numel() < _FEW:
             return F.dropout(values, self.p)
-        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 4 + 1)
-        dropped = round(self.p * _LEVELS)
-        kept = bits.view(np.uint16)[: values.numel()] >= dropped
+        bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 8 + 2)
+        dropped = min(int(self.p * _LEVELS + int(bits[-1]) / 2**64), _LEVELS - 1)
+        kept = bits.view(np.uint8)[: values.numel()] >= dropped
         mask = torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype)
         scale = _LEVELS / (_LEVELS - dropped)
         if values.requires_grad:
