@@ -15,6 +15,8 @@ from waykeep.editing import spade_training as losses
 from waykeep.editing.masking import mask_classes
 from waykeep.editing.perception import Vgg19
 from waykeep.editing.saving import save_editor
+from waykeep.editing.spade_networks import Encoder, SpadeDesign
+from waykeep.editing.style_network import StyleDesign, StyleNetwork
 from waykeep.experiments.config import load_config
 from waykeep.experiments.setting import Setting
 from waykeep.imagery.imagery import Imagery
@@ -242,3 +244,22 @@ def test_a_run_refuses_a_variant_whose_editor_saw_a_later_domain(tmp_path):
     stream = {"benchmark.domains": 2, "benchmark.val": [], "features.path": tmp_path, "train.edits": ["st"]}
     with pytest.raises(InputError, match="variant st: it was trained in house00"):
         waykeep.run("envedit-houses", out=tmp_path / "run", settings=two | stream)
+
+
+@pytest.mark.parametrize("part", ["style", "predictor", "encoder"])
+@torch.no_grad()
+def test_a_bare_bright_wall_gives_float64s_result(part):
+    wall = (0.9 + torch.rand(1, 3, 240, 320) / 50).contiguous(memory_format=torch.channels_last)
+    network, styles = StyleNetwork(StyleDesign(width=8, blocks=1)), torch.randn(1, 100)
+    encoder, results = Encoder(SpadeDesign(width=8)), []
+    for _ in range(5):  # settles the spectral norms
+        encoder(wall)
+    for dtype in torch.float32, torch.float64:
+        network.to(dtype), encoder.to(dtype).eval()
+        apply = {
+            "style": lambda images: network(images, styles.to(dtype)),
+            "predictor": network.predictor,
+            "encoder": lambda images: encoder(images)[0],
+        }
+        results.append(apply[part](wall.to(dtype)))
+    assert (results[0] - results[1]).norm() < 1e-3 * results[1].norm()

@@ -28,8 +28,13 @@ class SpectralConv(nn.Conv2d):
         return self._conv_forward(maps, self.weight / (self.weight_u @ matrix @ self.weight_v), self.bias)
 
 
+def centred(maps: Tensor) -> Tensor:
+    """With channels last, a norm's variance is a difference of sums, and a bare wall's faint texture is lost in it."""
+    return maps - maps.mean((2, 3), keepdim=True)
+
+
 def instance_norm(maps: Tensor) -> Tensor:
-    return F.group_norm(maps, maps.shape[1])  # the same, by a faster kernel
+    return F.group_norm(centred(maps), maps.shape[1])  # the same, by a faster kernel
 
 
 def one_hot(labels: Tensor, classes: int) -> Tensor:

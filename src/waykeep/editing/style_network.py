@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from waykeep.editing.spade_layers import centred
 from waykeep.editing.style_predictors import InceptionPredictor, SmallPredictor
 from waykeep.settings import Count, Options, Positive
 
@@ -40,7 +41,9 @@ class _Convolution(nn.Module):
     def forward(self, maps: Tensor, style: Tensor | None = None) -> Tensor:
         maps = self.convolve(maps)
         with torch.autocast(maps.device.type, enabled=False):
-            return _normed(maps, *(() if style is None else (self.scale(style), self.shift(style))))
+            if style is None:
+                return _normed(maps, maps.new_ones(1), maps.new_zeros(1))
+            return _normed(maps, self.scale(style), self.shift(style))
 
 
 class _Doubling(_Convolution):
@@ -69,8 +72,11 @@ def _regrouped(maps: Tensor, channels: int) -> Tensor:
     return maps.permute(0, 2, 3, 1).reshape(len(maps), maps.shape[2], -1, channels).permute(0, 3, 1, 2)
 
 
-def _normed(maps: Tensor, scale: Tensor | float = 1.0, shift: Tensor | float = 0.0) -> Tensor:
-    """Return the instance norm, scaled and shifted by [n, channels], in one pass after the statistics."""
+def _normed(maps: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """Return the instance norm, scaled and shifted by [n, channels]."""
+    if maps.is_cpu:
+        return torch.addcmul(shift[..., None, None], scale[..., None, None], F.group_norm(maps, maps.shape[1]))
+    # CUDA's own norms would put the channels first, and make one more pass.
     mean = maps.mean((2, 3), dtype=torch.float32)
     squares = torch.linalg.vector_norm(maps, dim=(2, 3), dtype=torch.float32).square() / maps[0, 0].numel()
     gain = scale * ((squares - mean.square()).clamp(min=0) + 1e-5).rsqrt()
@@ -103,7 +109,7 @@ class StyleNetwork(nn.Module):
 
     def forward(self, images: Tensor, style: Tensor) -> Tensor:
         """Restyle images [n, 3, height, width], from 0 to 1, with styles [n, style width]."""
-        maps = images
+        maps = centred(images)  # the first norm ignores the mean colour
         for layer in self.down:
             maps = layer(maps).relu_()
         for first, second in zip(self.first, self.second, strict=True):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from waykeep.editing.spade_layers import centred
 from waykeep.errors import InputError
 
 _SMALLEST = 75  # pixels that Inception needs on each side
@@ -34,7 +35,7 @@ class _Unit(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         maps, norm = self.conv(maps), self.bn
         if self.own_statistics:
-            return F.group_norm(maps, maps.shape[1], norm.weight, norm.bias, norm.eps).relu_()
+            return F.group_norm(centred(maps), maps.shape[1], norm.weight, norm.bias, norm.eps).relu_()
         return norm(maps).relu_()
 
 
