@@ -10,6 +10,11 @@ import waykeep
 from waykeep.conformance.agents import varied_episodes
 from waykeep.continual.catalogue import METHODS
 from waykeep.data.batches import Batch
+from waykeep.editing.style_network import StyleDesign, StyleNetwork
+from waykeep.imagery.encoders import image_encoder
+from waykeep.imagery.extraction import halved
+from waykeep.imagery.pictures import resize
+from waykeep.imagery.projection import Camera, from_skybox
 from waykeep.rollout.loop import rollout
 from waykeep.training.objectives import imitation_loss
 from waykeep.world.features import FeatureStore
@@ -50,3 +55,27 @@ def test_edits_and_back_translation_run(tmp_path):
     results = waykeep.run("envedit-houses", out=tmp_path, settings=TINY_EDITS | edited | {"device": DEVICE})
     assert results.splits["val_unseen"]["episodes"] > 0
     assert list(results.bleu) == list(results.splits)
+
+
+@pytest.mark.parametrize("half", [False, True])
+@torch.no_grad()
+def test_views_styles_and_features_are_the_cpus(half, tmp_path):
+    from transformers import ViTConfig, ViTModel
+
+    faces = resize(torch.randint(256, (6, 3, 16, 16), dtype=torch.uint8), (128, 128))
+    views, there = (from_skybox(own, torch.eye(3), Camera(128, 96)) for own in (faces, faces.to(DEVICE)))
+    assert (views.float() - there.cpu()).abs().mean() < 0.01
+
+    network, styles = StyleNetwork(StyleDesign(predictor="none")), torch.randn(4, 100)
+    images = (views[12:16] / 255).contiguous(memory_format=torch.channels_last)
+    images[0] = 0.9 + images[0] / 50  # a bare wall
+    expected = network(images, styles)
+    with halved(there.device, half):
+        painted = network.to(DEVICE)(images.to(DEVICE), styles.to(DEVICE))
+    assert (painted.cpu() - expected).abs().mean((1, 2, 3)).max() < 1 / 255
+
+    ViTModel(ViTConfig(num_hidden_layers=2)).save_pretrained(tmp_path)
+    expected = image_encoder(str(tmp_path))(views[:4])
+    found = image_encoder(str(tmp_path), device=DEVICE, half=half)(there[:4])
+    assert found.dtype == torch.float32
+    assert (found.cpu() - expected).norm() < 0.02 * expected.norm()
