@@ -70,8 +70,10 @@ class _Prepared:
         self._for_evaluation = not torch.is_grad_enabled()  # packing does not repay itself within one update
 
     def _cast(self, parts: list[Tensor]) -> Tensor:
-        cast = [part.detach().to(self._dtype) for part in parts]
-        return cast[0] if len(cast) == 1 else torch.cat(cast)
+        first = parts[0].detach()
+        if len(parts) == 1:
+            return first.to(self._dtype)
+        return torch.cat([part.detach() for part in parts], out=first.new_empty(0, dtype=self._dtype))
 
     @cached_property
     def _plain(self) -> Tensor:
