@@ -119,7 +119,7 @@ def test_bfloat16_products_leave_float32_gradients():
 
 def test_a_large_cell_is_torchs_own(kernels):
     cell, inputs, state = LstmCell(256, 256), torch.randn(5, 256), (torch.randn(5, 256), torch.randn(5, 256))
-    assert not linear.is_small(cell.weight_ih)
+    assert linear.is_large(cell.weight_ih)
     quick, plain = cell(inputs, state), nn.LSTMCell.forward(cell, inputs, state)
     assert_close(quick, plain)
     assert_close(*(torch.autograd.grad(sum(each).sum(), list(cell.parameters())) for each in (quick, plain)))

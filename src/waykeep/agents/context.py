@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from waykeep.agents.layout import as_bias
 from waykeep.agents.postponing import Postponed, Use
-from waykeep.shapes import shapes_are_fixed
 
 
 class Context(NamedTuple):
@@ -36,14 +35,12 @@ class _Tokens:
     """It is no tuple, so the rollout leaves it whole. Copies for ever fewer rows would all await the backward pass."""
 
     def __init__(self, tokens: Tensor) -> None:
-        self._tokens = tokens.detach().float()
+        self._tokens = tokens.detach().float().flatten(0, 1)
         self.gradient = Postponed(partial(_settle, tokens.shape), tokens)
 
     def times(self, factor: Tensor, places: Tensor, mixing: bool) -> Tensor:
         """Return `mix` or `dot` of the tokens at these places."""
-        if shapes_are_fixed():
-            return (mix if mixing else dot)(factor, self._tokens)
-        return _InPlace.apply(factor, self._tokens.flatten(0, 1), places, mixing)
+        return _InPlace.apply(factor, self._tokens, places, mixing)
 
 
 class _InPlace(torch.autograd.Function):

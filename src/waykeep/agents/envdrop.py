@@ -1,6 +1,7 @@
 """The EnvDrop follower (Tan et al. 2019): an instruction encoder and an attentive LSTM decoder."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -93,7 +94,8 @@ class EnvDrop(RecurrentFollower):
         self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
-    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+    def begin(self, instructions: Sequence[str]) -> _Memory:
+        ids, mask = self.tokenize(instructions)
         context, attended, cell = self.reader(ids, mask)
         return _Memory(Context.of(context, mask), attended, cell)
 

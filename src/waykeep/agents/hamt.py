@@ -1,6 +1,7 @@
 """HAMT (Chen et al. 2021): a cross-modal transformer over the text, the history and the panorama."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -60,7 +61,8 @@ class Hamt(Follower):
         self.history.requires_grad_(not config.freeze_history)
         self.freeze_text = config.freeze_text
 
-    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+    def begin(self, instructions: Sequence[str]) -> _Memory:
+        ids, mask = self.tokenize(instructions)
         layout = Layout(mask, rounded=True)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.freeze_text):
             text = self.text(ids, layout)

@@ -1,6 +1,6 @@
 """Tokens travel packed, as [real tokens, width], so that no linear layer works on padding.
 
-Only attention spreads them out to [rows, longest, width]. Where shapes are fixed, the padding travels with them.
+Only attention spreads them out to [rows, longest, width].
 """
 
 import math
@@ -12,9 +12,6 @@ from torch.nn import functional as F
 
 from waykeep.agents.linear import working_dtype
 from waykeep.products import spare_rows
-from waykeep.shapes import shapes_are_fixed
-
-_ALIGNMENT = 8  # CUDA's fused attention copies a bias at every call unless its rows start at multiples of this
 
 
 class Layout:
@@ -24,25 +21,21 @@ class Layout:
     """
 
     def __init__(self, mask: Tensor, rounded: bool = False) -> None:
-        self.mask, self._rounded, self._places = mask, rounded, None
-        if not shapes_are_fixed():
-            places = mask.flatten().nonzero()[:, 0]
-            if (spare := rounded * spare_rows(len(places))) or len(places) < mask.numel():
-                self._places = F.pad(places, (0, spare))
+        self.mask, self._rounded = mask, rounded
+        places = mask.flatten().nonzero()[:, 0]
+        spare = spare_rows(len(places)) if rounded else 0
+        self._places = F.pad(places, (0, spare)) if spare or len(places) < mask.numel() else None
 
     @cached_property
     def numbers(self) -> Tensor:
-        """Return each place's row among the packed tokens. Padding that was dropped repeats a token."""
-        if self._places is None:
-            return torch.arange(self.mask.numel(), device=self.mask.device).view(self.mask.shape)
+        """Return each place's row among the packed tokens. Padding repeats the token before it."""
         return (self.mask.flatten().cumsum(0) - 1).clamp(min=0).view(self.mask.shape)
 
     @cached_property
     def bias(self) -> Tensor:
         """Return what attention adds to its scores for these tokens, as [rows, 1, 1, longest]."""
-        longest = self.mask.shape[1]
-        bias = as_bias(F.pad(self.mask, (0, -longest % _ALIGNMENT)))
-        return bias.to(working_dtype(bias))[:, None, None][..., :longest]
+        bias = as_bias(self.mask)
+        return bias.to(working_dtype(bias))[:, None, None]
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1) if self._places is None else padded.flatten(0, 1).index_select(0, self._places)
@@ -62,15 +55,11 @@ class Layout:
 
     def closed_up(self, least: int) -> "Layout":
         """Return a layout of the same packed tokens with no gaps inside a row, which leaves attention less padding."""
-        if self._places is None:
-            return self
         counts = self.mask.sum(1, keepdim=True)
         return Layout(torch.arange(max(int(counts.max()), least), device=counts.device) < counts, self._rounded)
 
     def strongest(self, packed: Tensor) -> Tensor:
         """Return each row's largest value in each channel. The layout must not be rounded."""
-        if shapes_are_fixed():
-            return self.pad(packed).where(self.mask[..., None], -math.inf).max(1).values
         if not packed.requires_grad:
             return self.pad(packed).amax(1)  # quicker, but for its backward pass
         every = torch.arange(len(packed), device=packed.device)

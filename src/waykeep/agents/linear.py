@@ -1,4 +1,4 @@
-"""Linear layers for weights that every step of a walk uses. On a CPU, small ones are torch's own."""
+"""Linear layers whose large products are quick on a CPU. Small ones, and all on other devices, are torch's own."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.products import packed, product, spare_rows
 
-LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs a CPU more than it saves
+_LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
 _prepared: ContextVar[dict[tuple[int, ...], "_Prepared"]] = ContextVar("prepared")
 
 
@@ -36,19 +36,19 @@ def working_dtype(like: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
 
 
-def is_small(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.numel() < LARGE
+def is_large(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.numel() >= _LARGE
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if is_small(weight):
+    if not is_large(weight):
         return F.linear(inputs, weight, bias)
     return _stacked(inputs, [weight], [] if bias is None else [bias])
 
 
 def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Sequence[Tensor]:
     """Return the outputs of several biased layers of one size, from one product."""
-    if is_small(layers[0].weight):
+    if not is_large(layers[0].weight):
         return [layer(inputs) for layer in layers]
     outputs = _stacked(inputs, [layer.weight for layer in layers], [layer.bias for layer in layers])
     return outputs.chunk(len(layers), -1)
@@ -91,11 +91,11 @@ class _Prepared:
         inputs = inputs.to(self._dtype)
         if torch.is_grad_enabled():
             return self._gradient.note(product(inputs, self._plain, self._bias), None, inputs)
-        return product(inputs, self._packed if self._for_evaluation and inputs.is_cpu else self._plain, self._bias)
+        return product(inputs, self._packed if self._for_evaluation else self._plain, self._bias)
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
-    if uses[0][0].is_cpu and (spare := spare_rows(sum(len(gradient) for gradient, _ in uses))):
+    if spare := spare_rows(sum(len(gradient) for gradient, _ in uses)):
         uses = [*uses, [part.new_zeros(spare, part.shape[1]) for part in uses[0]]]
     gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
     return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

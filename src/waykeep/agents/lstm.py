@@ -5,25 +5,21 @@ import heapq
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.layout import Layout
-from waykeep.agents.linear import is_small, linear
+from waykeep.agents.linear import is_large, linear
 from waykeep.products import has_bfloat16
-from waykeep.shapes import shapes_are_fixed
 
 _GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
-_GATES_AT_PADDING = (-200.0, 200.0, 0.0, 0.0)
 
 
 class LstmCell(nn.LSTMCell):
     def forward(self, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        if is_small(self.weight_ih):
+        if not is_large(self.weight_ih):
             return super().forward(inputs, state)
-        seen, kept = linear(inputs, self.weight_ih, self.bias_ih), linear(state[0], self.weight_hh, self.bias_hh)
-        if inputs.is_cuda:
-            with torch.autocast("cuda", enabled=False):  # the cell's small changes would be rounded away
-                return torch.ops.aten._thnn_fused_lstm_cell(seen.float(), kept.float(), state[1].float())[:2]
-        admit, forget, new, show = (seen + kept).float().chunk(4, 1)
+        gates = linear(inputs, self.weight_ih, self.bias_ih) + linear(state[0], self.weight_hh, self.bias_hh)
+        admit, forget, new, show = gates.float().chunk(4, 1)
         cell = torch.addcmul(forget.sigmoid() * state[1], admit.sigmoid(), new.tanh())
         return show.sigmoid() * cell.tanh(), cell
 
@@ -34,24 +30,13 @@ class BiLstm(nn.LSTM):
 
     def read(self, tokens: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
         """Return the outputs of packed tokens, packed too, and each direction's last cell [2, rows, width / 2]."""
-        rough = torch.is_autocast_enabled("cpu") and has_bfloat16()  # only some processors have that kernel
-        with torch.autocast(tokens.device.type, enabled=False):
-            if shapes_are_fixed() or not tokens.is_cpu:
-                return self._read_padded(tokens.float(), layout)
-            return self._read_in_lanes(tokens.to(torch.bfloat16 if rough else torch.float32), layout.mask.sum(1))
-
-    def _marking(self, gates: tuple[float, ...]) -> list[Tensor]:
-        """Return the weights for inputs with one more channel, which adds these amounts to the gates."""
-        column = torch.cat([next(self.parameters()).new_full((self.hidden_size, 1), gate) for gate in gates])
-        return [torch.cat([w, column], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
-
-    def _read_padded(self, tokens: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
-        """One more input marks padding, where the gates just hold the cell. So no length has to reach the host."""
-        inputs = torch.cat([layout.pad(tokens), ~layout.mask[..., None]], 2)
-        weights = _in_one_block(self._marking(_GATES_AT_PADDING))
-        zeros = tokens.new_zeros(2, len(inputs), self.hidden_size)
-        outputs, _, cells = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, torch.is_grad_enabled(), True, True)
-        return layout.pack(outputs), cells
+        lengths = layout.mask.sum(1).cpu()
+        if tokens.is_cpu:
+            dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") and has_bfloat16() else torch.float32
+            with torch.autocast("cpu", enabled=False):  # only some processors have the bfloat16 kernel
+                return self._read_in_lanes(tokens.to(dtype), lengths)
+        outputs, (_, cells) = self(pack_padded_sequence(layout.pad(tokens), lengths, True, enforce_sorted=False))
+        return layout.pack(pad_packed_sequence(outputs, batch_first=True)[0]), cells
 
     def _read_in_lanes(self, tokens: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """The CPU's fused kernel takes no packed input, so sequences queue in a few lanes, with gaps between them.
@@ -64,7 +49,9 @@ class BiLstm(nn.LSTM):
         places = (starts - firsts * lanes).repeat_interleave(lengths) + torch.arange(len(tokens)) * lanes
         gap = F.pad(tokens.new_ones(1), (self.input_size, 0))
         inputs = gap.repeat(steps * lanes, 1).index_copy_(0, places, F.pad(tokens, (0, 1))).view(steps, lanes, -1)
-        weights = [weight.to(tokens.dtype) for weight in self._marking(_GATES_AT_A_GAP)]
+        at_gap = torch.tensor(_GATES_AT_A_GAP).repeat_interleave(self.hidden_size)[:, None]
+        weights = [torch.cat([w, at_gap], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
+        weights = [weight.to(tokens.dtype) for weight in weights]
         zeros = tokens.new_zeros(2, lanes, self.hidden_size)
         outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0].flatten(0, 1)
 
@@ -74,14 +61,6 @@ class BiLstm(nn.LSTM):
         outputs, *seen = wanted.split([len(tokens), *map(len, edges)])
         forward, backward = [part.chunk(2, 1)[0] for part in seen[:2]], [part.chunk(2, 1)[1] for part in seen[2:]]
         return outputs, torch.stack([_last_cell(*forward, *weights[1:4]), _last_cell(*backward, *weights[5:])])
-
-
-def _in_one_block(weights: list[Tensor]) -> list[Tensor]:
-    """Return copies that lie as cuDNN wants them: both directions' matrices, and then their biases."""
-    order = sorted(weights, key=lambda weight: -weight.ndim)
-    parts = torch.cat([weight.flatten() for weight in order]).split([weight.numel() for weight in order])
-    copies = dict(zip(order, parts, strict=True))
-    return [copies[weight].view_as(weight) for weight in weights]
 
 
 def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Recurrent VLN-BERT (Hong et al. 2021): a BERT whose first token is the agent's state, in its two forms."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -67,7 +68,8 @@ class VlnBert(RecurrentFollower):
             nn.LayerNorm(width, 1e-12) for _ in range(4)
         )
 
-    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+    def begin(self, instructions: Sequence[str]) -> _Memory:
+        ids, mask = self.tokenize(instructions)
         layout, word_layout = Layout(mask, rounded=True), Layout(mask[:, 1:], rounded=True)
         text = self.text(ids, layout)
         text = layout.pad(self.drop(text) if self.oscar else text)

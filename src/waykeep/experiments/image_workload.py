@@ -28,7 +28,7 @@ def styled_features(workloads: Workloads) -> Callable[[int], object]:
     ViTModel(ViTConfig()).save_pretrained(folder / "vit")
     save_editor(folder / "style.safetensors", StyleNetwork(StyleDesign(predictor="none")))
     files = {"features.images": "scans", "features.encoder": "vit", "style.weights": "style.safetensors"}
-    settings = {key: str(folder / name) for key, name in files.items()} | {"precision": workloads.machine.precision}
+    settings = {key: str(folder / name) for key, name in files.items()}
     studio = Studio(load_config(None, settings), workloads.data, workloads.device)
     return lambda repeat: studio.encode("st", out=folder / f"store {repeat}")
 
