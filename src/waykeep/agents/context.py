@@ -25,25 +25,21 @@ class Context(NamedTuple):
 
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
-        query, gradient = query.float(), self.tokens.gradient
-        scores = gradient.note(self.tokens.times(query, self.places, False), self.episodes, None, query)
+        query, table, gradient = query.float(), self.tokens.table, self.tokens.gradient
+        scores = gradient.note(_TableProduct.apply(query, table, self.places, False), self.episodes, None, query)
         weights = (scores + self.padding).softmax(1)
-        return gradient.note(self.tokens.times(weights, self.places, True), self.episodes, weights, None)
+        return gradient.note(_TableProduct.apply(weights, table, self.places, True), self.episodes, weights, None)
 
 
 class _Tokens:
     """It is no tuple, so the rollout leaves it whole. Copies for ever fewer rows would all await the backward pass."""
 
     def __init__(self, tokens: Tensor) -> None:
-        self._tokens = tokens.detach().float().flatten(0, 1)
+        self.table = tokens.detach().float().flatten(0, 1)
         self.gradient = Postponed(partial(_settle, tokens.shape), tokens)
 
-    def times(self, factor: Tensor, places: Tensor, mixing: bool) -> Tensor:
-        """Return `mix` or `dot` of the tokens at these places."""
-        return _InPlace.apply(factor, self._tokens, places, mixing)
 
-
-class _InPlace(torch.autograd.Function):
+class _TableProduct(torch.autograd.Function):
     """`mix` and `dot` of a table's rows, read where they lie. Each is the other's derivative."""
 
     @staticmethod
@@ -58,7 +54,7 @@ class _InPlace(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _InPlace.apply(gradient[0], *ctx.others), None, None, None
+        return _TableProduct.apply(gradient[0], *ctx.others), None, None, None
 
 
 def dot(query: Tensor, items: Tensor) -> Tensor:

@@ -77,4 +77,5 @@ def _queue(lengths: list[int]) -> tuple[Tensor, int, int]:
         step, lane = free[0]
         starts[index] = step * lanes + lane
         heapq.heapreplace(free, (step + lengths[index] + 1, lane))
-    return torch.tensor(starts), lanes, max(free)[0] + -max(free)[0] % 4
+    steps = max(free)[0]
+    return torch.tensor(starts), lanes, steps + -steps % 4

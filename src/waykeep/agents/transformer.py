@@ -43,8 +43,9 @@ class Keys(NamedTuple):
     values: Tensor
     bias: Tensor  # [rows, 1, 1, longest], −∞ at padding
 
-    def then(self, other: "Keys", both: Layout) -> "Keys":
-        return Keys(torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2), both.bias)
+    def then(self, other: "Keys") -> "Keys":
+        keys, values = torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2)
+        return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
 
 
 class Attention(nn.Module):

@@ -33,7 +33,6 @@ class VlnBertConfig(TransformerConfig, kw_only=True, tag="vlnbert"):
 class _Memory(NamedTuple):
     state: Tensor  # [episodes, width]
     words: Tensor  # [episodes, tokens, width], the text without its first token
-    mask: Tensor  # [episodes, tokens]
     keys: list[Keys]  # of `words`, for each layer
 
 
@@ -79,7 +78,7 @@ class VlnBert(RecurrentFollower):
         else:
             state, readers = self.pooler(state).tanh(), [layer.cross for layer in self.layers]
         packed = word_layout.pack(words)
-        return _Memory(state, words, word_layout.mask, [attention.keys(packed, word_layout) for attention in readers])
+        return _Memory(state, words, [attention.keys(packed, word_layout) for attention in readers])
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         layout = Layout(observation.valid)
@@ -93,7 +92,7 @@ class VlnBert(RecurrentFollower):
         state = self.action_norm(self.action(torch.cat([memory.state, angle.repeat(1, self.repeats)], 1)).tanh())
         layout = Layout(F.pad(valid, (1, 0), value=True), rounded=True)
         tokens = layout.pack(torch.cat([state[:, None], candidates], 1))
-        outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory)
+        outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory.keys)
 
         heard = outcome.word_scores.softmax(1)[:, None] @ memory.words
         seen = outcome.candidate_scores.softmax(1)[:, None] @ candidates
@@ -101,22 +100,21 @@ class VlnBert(RecurrentFollower):
         state = self.update_norm(self.update(torch.cat([self.pooler(outcome.state).tanh(), match], 1)))
         return Decision(outcome.candidate_scores.where(valid, -math.inf), state, memory._replace(state=state))
 
-    def _oscar(self, tokens: Tensor, layout: Layout, memory: _Memory) -> _Outcome:
+    def _oscar(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
         *layers, last = self.text.layers
-        both = Layout(torch.cat([layout.mask, memory.mask], 1))
-        for layer, words in zip(layers, memory.keys, strict=False):
+        for layer, heard in zip(layers, words, strict=False):
             queries, keys = layer.attention.queries_and_keys(tokens, layout)
-            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(words, both), queries))
-        keys = last.attention.keys(tokens, layout).then(memory.keys[-1], both)
+            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(heard), queries))
+        keys = last.attention.keys(tokens, layout).then(words[-1])
         state, scores = last.attention.with_scores(*layout.first(tokens), keys)
         scores, own = scores.mean(1)[:, 0], layout.mask.shape[1]
         return _Outcome(last.feed_forward(state), scores[:, own:], scores[:, 1:own])
 
-    def _prevalent(self, tokens: Tensor, layout: Layout, memory: _Memory) -> _Outcome:
+    def _prevalent(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
         *layers, last = self.layers
-        for layer, keys in zip(layers, memory.keys, strict=False):
+        for layer, keys in zip(layers, words, strict=False):
             tokens = layer.vision(layer.cross(tokens, layout, keys), layout)
-        tokens, word_scores = last.cross.with_scores(tokens, layout, memory.keys[-1])
+        tokens, word_scores = last.cross.with_scores(tokens, layout, words[-1])
         attention = last.vision.attention
         state, scores = attention.with_scores(*layout.first(tokens), attention.keys(tokens, layout))
         return _Outcome(last.vision.feed_forward(state), word_scores[:, :, 0].mean(1), scores.mean(1)[:, 0, 1:])

@@ -32,7 +32,7 @@ class _Convolution(nn.Module):
         return self.conv(maps)
 
     def forward(self, maps: Tensor, style: Tensor | None = None) -> Tensor:
-        maps = F.group_norm(self.convolve(maps), self.conv.out_channels)  # instance norm, by a faster kernel
+        maps = F.group_norm(self.convolve(maps), self.conv.out_channels)  # instance norm; centring the image is enough
         if style is None:
             return maps
         return torch.addcmul(self.shift(style)[..., None, None], self.scale(style)[..., None, None], maps)

@@ -57,8 +57,7 @@ def bench(
         for row, make in ROWS.items():
             if wanted & _names(row):
                 note(f"Timing {row}")
-                is_brief = "envdrop" in row or (workloads.device.type == "cuda" and row.startswith(("a2c", *_AGENTS)))
-                timings[row] = _time(make(workloads), 21 if is_brief else 5, workloads.device)
+                timings[row] = _time(make(workloads), 21 if "envdrop" in row else 5, workloads.device)
     return timings
 
 

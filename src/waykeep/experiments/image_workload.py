@@ -1,6 +1,5 @@
 """The images that `waykeep bench` times: made-up skyboxes on real poses, and full-size networks with random weights."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -9,7 +8,7 @@ from waykeep.editing.saving import save_editor
 from waykeep.editing.style_network import StyleDesign, StyleNetwork
 from waykeep.experiments.config import load_config
 from waykeep.experiments.studio import Studio
-from waykeep.experiments.workloads import Workloads
+from waykeep.experiments.workloads import Work, Workloads
 from waykeep.imagery.folders import SKYBOXES
 from waykeep.imagery.pictures import as_picture, resize, write_picture
 
@@ -17,7 +16,7 @@ PANORAMAS = 28  # 1,008 views
 _FACE = (1024, 1024)  # as Matterport's are
 
 
-def styled_features(workloads: Workloads) -> Callable[[int], object]:
+def styled_features(workloads: Workloads) -> Work:
     """From JPEG skyboxes through 640 × 480 views, the style edit and ViT-B/16, to a feature store."""
     from transformers import ViTConfig, ViTModel
 
