@@ -1,6 +1,6 @@
 """Tokens travel packed, as [real tokens, width], so that no linear layer works on padding.
 
-Only attention spreads them out to [rows, longest, width].
+Only attention spreads them out, to [rows, heads, places, width / heads].
 """
 
 import math
@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from waykeep.agents.linear import working_dtype
 from waykeep.products import spare_rows
 
 
 class Layout:
     """Where packed tokens sit in the padded form that `mask` [rows, longest] describes.
 
-    If `rounded`, a few spare tokens follow the real ones, so that each product need not add any. Nothing reads them.
+    If `rounded`, a few spare tokens follow the real ones, so that each product need not add any, and attention sees a
+    few spare places after each row, so that its shapes recur. Nothing reads either.
     """
 
     def __init__(self, mask: Tensor, rounded: bool = False) -> None:
@@ -32,10 +32,21 @@ class Layout:
         return (self.mask.flatten().cumsum(0) - 1).clamp(min=0).view(self.mask.shape)
 
     @cached_property
+    def _attended(self) -> "Layout":
+        spare = -self.mask.shape[1] % 8 * self._rounded
+        return Layout(F.pad(self.mask, (0, spare)), True) if spare else self
+
+    @cached_property
     def bias(self) -> Tensor:
-        """Return what attention adds to its scores for these tokens, as [rows, 1, 1, longest]."""
-        bias = as_bias(self.mask)
-        return bias.to(working_dtype(bias))[:, None, None]
+        """Return what attention adds to its scores for these tokens, as [rows, 1, 1, places]."""
+        return as_bias(self._attended.mask)[:, None, None]
+
+    def by_head(self, packed: Tensor) -> Tensor:
+        """Spread [tokens, parts, heads, size] out to [parts, rows, heads, places, size], in one copy."""
+        return self._attended.pad(packed).permute(2, 0, 3, 1, 4).contiguous()
+
+    def from_heads(self, mixed: Tensor) -> Tensor:
+        return self._attended.pack(mixed.transpose(1, 2).flatten(2))
 
     def pack(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1) if self._places is None else padded.flatten(0, 1).index_select(0, self._places)

@@ -46,12 +46,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return _stacked(inputs, [weight], [] if bias is None else [bias])
 
 
-def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Sequence[Tensor]:
-    """Return the outputs of several biased layers of one size, from one product."""
-    if not is_large(layers[0].weight):
-        return [layer(inputs) for layer in layers]
-    outputs = _stacked(inputs, [layer.weight for layer in layers], [layer.bias for layer in layers])
-    return outputs.chunk(len(layers), -1)
+def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Tensor:
+    """Return the outputs of several biased layers of one size, joined, from one product."""
+    weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
+    if not is_large(weights[0]):
+        return F.linear(inputs, torch.cat(weights), torch.cat(biases))
+    return _stacked(inputs, weights, biases)
 
 
 def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:

@@ -1,6 +1,7 @@
 """The BERT parts that all agents share. They work on packed tokens."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -39,9 +40,9 @@ class TransformerConfig(FollowerConfig, kw_only=True):
 class Keys(NamedTuple):
     """Projected tokens, ready to be attended to."""
 
-    keys: Tensor  # [rows, heads, longest, width / heads]
+    keys: Tensor  # [rows, heads, places, width / heads]
     values: Tensor
-    bias: Tensor  # [rows, 1, 1, longest], −∞ at padding
+    bias: Tensor  # [rows, 1, 1, places], −∞ at padding
 
     def then(self, other: "Keys") -> "Keys":
         keys, values = torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2)
@@ -58,25 +59,24 @@ class Attention(nn.Module):
         self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
-    def _by_head(self, packed: Tensor, layout: Layout) -> Tensor:
-        return layout.pad(packed).view(*layout.mask.shape, self.heads, -1).transpose(1, 2)
+    def _project(self, tokens: Tensor, layout: Layout, *layers: Linear) -> Sequence[Tensor]:
+        return layout.by_head(side_by_side(layers, tokens).view(len(tokens), len(layers), self.heads, -1)).unbind()
 
     def keys(self, tokens: Tensor, layout: Layout) -> Keys:
-        keys, values = (self._by_head(part, layout) for part in side_by_side([self.key, self.value], tokens))
+        keys, values = self._project(tokens, layout, self.key, self.value)
         return Keys(keys, values, layout.bias)
 
     def queries(self, tokens: Tensor, layout: Layout) -> Tensor:
-        return self._by_head(self.query(tokens), layout)
+        return self._project(tokens, layout, self.query)[0]
 
     def queries_and_keys(self, tokens: Tensor, layout: Layout) -> tuple[Tensor, Keys]:
-        parts = side_by_side([self.query, self.key, self.value], tokens)
-        queries, keys, values = (self._by_head(part, layout) for part in parts)
+        queries, keys, values = self._project(tokens, layout, self.query, self.key, self.value)
         return queries, Keys(keys, values, layout.bias)
 
     def forward(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor | None = None) -> Tensor:
         """`queries` are the tokens' own, if they were made along with some keys."""
         queries = self.queries(tokens, layout) if queries is None else queries
-        if self.training and self.drop_weights.p and tokens.is_cpu:  # the fused CPU kernel has no dropout
+        if tokens.is_cpu:  # the fused CPU kernel has no dropout, and is slower on rows this short
             return self._plainly(tokens, layout, keys, queries)[0]
         mixed = F.scaled_dot_product_attention(queries, *keys, self.drop_weights.p * self.training)
         return self._finish(tokens, layout, mixed)
@@ -86,7 +86,7 @@ class Attention(nn.Module):
         return self._plainly(tokens, layout, keys, self.queries(tokens, layout))
 
     def _plainly(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor) -> tuple[Tensor, Tensor]:
-        scores = torch.add(keys.bias.float(), queries @ keys.keys.contiguous().mT, alpha=queries.shape[-1] ** -0.5)
+        scores = torch.add(keys.bias, queries @ keys.keys.mT, alpha=queries.shape[-1] ** -0.5)
         return self._finish(tokens, layout, self.drop_weights(scores.softmax(-1)) @ keys.values), scores
 
     def for_few(self, queries: Tensor, narrow: Layout, tokens: Tensor, layout: Layout) -> Tensor:
@@ -102,7 +102,7 @@ class Attention(nn.Module):
         return self.norm(queries + self.drop(self.out(mixed.flatten(1))))
 
     def _finish(self, tokens: Tensor, layout: Layout, mixed: Tensor) -> Tensor:
-        return self.norm(tokens + self.drop(self.out(layout.pack(mixed.transpose(1, 2).flatten(2)))))
+        return self.norm(tokens + self.drop(self.out(layout.from_heads(mixed))))
 
 
 class Layer(nn.Module):

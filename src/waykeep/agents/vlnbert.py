@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.agent import Decision, RecurrentFollower
+from waykeep.agents.context import mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear
@@ -94,11 +95,11 @@ class VlnBert(RecurrentFollower):
         tokens = layout.pack(torch.cat([state[:, None], candidates], 1))
         outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory.keys)
 
-        heard = outcome.word_scores.softmax(1)[:, None] @ memory.words
-        seen = outcome.candidate_scores.softmax(1)[:, None] @ candidates
-        match = self.match_norm((heard * seen).squeeze(1))
+        logits = outcome.candidate_scores[:, : valid.shape[1]]
+        heard = mix(outcome.word_scores[:, : memory.words.shape[1]].softmax(1), memory.words)
+        match = self.match_norm(heard * mix(logits.softmax(1), candidates))
         state = self.update_norm(self.update(torch.cat([self.pooler(outcome.state).tanh(), match], 1)))
-        return Decision(outcome.candidate_scores.where(valid, -math.inf), state, memory._replace(state=state))
+        return Decision(logits.where(valid, -math.inf), state, memory._replace(state=state))
 
     def _oscar(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
         *layers, last = self.text.layers
@@ -107,7 +108,7 @@ class VlnBert(RecurrentFollower):
             tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(heard), queries))
         keys = last.attention.keys(tokens, layout).then(words[-1])
         state, scores = last.attention.with_scores(*layout.first(tokens), keys)
-        scores, own = scores.mean(1)[:, 0], layout.mask.shape[1]
+        scores, own = scores.mean(1)[:, 0], layout.bias.shape[3]
         return _Outcome(last.feed_forward(state), scores[:, own:], scores[:, 1:own])
 
     def _prevalent(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
