@@ -141,7 +141,7 @@ def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():
             loss = loss + query.square().sum()
         return torch.autograd.grad(loss, [tokens, first])
 
-    assert_close(gradients(Context.of(tokens, mask), Context.attend), gradients((tokens, mask), plainly))
+    assert_close(gradients(Context.of(tokens[mask], Layout(mask)), Context.attend), gradients((tokens, mask), plainly))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import torch
 from torch import Tensor, nn
 
+from waykeep.agents.linear import Linear
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Options, Positive, Rate
 from waykeep.world.paths import padded
@@ -79,7 +80,7 @@ class Follower(Agent):
         self.config, self.tokenizer, self.features = config, tokenizer, features
         self.vocabulary = config.vocabulary or tokenizer.size
         self.critic = nn.Sequential(
-            nn.Linear(config.width, config.critic_width), nn.ReLU(), nn.Dropout(0.5), nn.Linear(config.critic_width, 1)
+            Linear(config.width, config.critic_width), nn.ReLU(), nn.Dropout(0.5), Linear(config.critic_width, 1)
         )
 
     def tokenize(self, instructions: Sequence[str]) -> tuple[Tensor, Tensor]:

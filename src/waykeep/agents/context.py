@@ -1,6 +1,5 @@
 """An instruction's tokens, which a recurrent decoder attends to at every step."""
 
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,20 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from waykeep.agents.layout import as_bias
+from waykeep.agents.layout import Layout, as_bias
 from waykeep.agents.postponing import Postponed, Use
 
 
 class Context(NamedTuple):
     tokens: "_Tokens"
-    places: Tensor  # [rows, longest], among all episodes' tokens; padding repeats the first
+    places: Tensor  # [rows, longest], among the packed tokens
     padding: Tensor  # [rows, longest], 0 or −∞
     episodes: Tensor  # [rows], each row's place in the batch as it began
 
     @classmethod
-    def of(cls, tokens: Tensor, mask: Tensor) -> "Context":
-        episodes, positions = (torch.arange(size, device=mask.device) for size in mask.shape)
-        return cls(_Tokens(tokens), episodes[:, None] * len(positions) + positions * mask, as_bias(mask), episodes)
+    def of(cls, tokens: Tensor, layout: Layout) -> "Context":
+        episodes = torch.arange(len(layout.mask), device=tokens.device)
+        return cls(_Tokens(tokens, layout), layout.numbers, as_bias(layout.mask), episodes)
 
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
@@ -34,9 +33,9 @@ class Context(NamedTuple):
 class _Tokens:
     """It is no tuple, so the rollout leaves it whole. Copies for ever fewer rows would all await the backward pass."""
 
-    def __init__(self, tokens: Tensor) -> None:
-        self.table = tokens.detach().float().flatten(0, 1)
-        self.gradient = Postponed(partial(_settle, tokens.shape), tokens)
+    def __init__(self, tokens: Tensor, layout: Layout) -> None:
+        self.table = tokens.detach().float()
+        self.gradient = Postponed(partial(_settle, layout), tokens)
 
 
 class _TableProduct(torch.autograd.Function):
@@ -62,14 +61,13 @@ def dot(query: Tensor, items: Tensor) -> Tensor:
 
 
 def mix(weights: Tensor, items: Tensor) -> Tensor:
-    device = items.device.type  # casting the items would cost more than the product
-    with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
+    with torch._C._DisableAutocast():  # casting the items would cost more than the product
         return torch.bmm(weights[:, None].to(items.dtype), items).squeeze(1)
 
 
-def _settle(shape: torch.Size, uses: list[Use]) -> tuple[Tensor]:
+def _settle(layout: Layout, uses: list[Use]) -> tuple[Tensor]:
     """Each use adds an outer product to its rows: one number for each token, times one vector."""
-    by_token, vectors = (uses[0][1].new_zeros(len(uses), shape[0], size) for size in shape[1:])
+    by_token, vectors = (factor.new_zeros(len(uses), len(layout.mask), factor.shape[1]) for factor in uses[0][1:])
     for index, (episodes, *factors) in enumerate(uses):
         by_token[index, episodes], vectors[index, episodes] = factors
-    return (by_token.permute(1, 2, 0) @ vectors.transpose(0, 1),)
+    return (layout.pack(by_token.permute(1, 2, 0) @ vectors.transpose(0, 1)),)

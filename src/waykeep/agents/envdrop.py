@@ -55,13 +55,12 @@ class _LstmReader(nn.Module):
         self.summary = Linear(config.width, config.width)
         self.drop, self.slot, self.clamp = Dropout(config.lstm_dropout), Slot(config.width), config.clamp_summary
 
-    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        layout = Layout(mask)
+    def forward(self, ids: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
         outputs, (forward_cell, backward_cell) = self.lstm.read(self.drop(self.words(layout.pack(ids))), layout)
         outputs = self.slot(outputs)
         strongest = layout.strongest(outputs)
         summary = self.summary(strongest.relu() if self.clamp else strongest).tanh()
-        return layout.pad(self.drop(outputs)), summary, torch.cat([backward_cell, forward_cell], 1)
+        return self.drop(outputs), summary, torch.cat([backward_cell, forward_cell], 1)
 
 
 class _BertReader(nn.Module):
@@ -70,10 +69,9 @@ class _BertReader(nn.Module):
         self.text = TextEncoder(config, vocabulary)
         self.summary = Linear(config.width, config.width)
 
-    def forward(self, ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        layout = Layout(mask)
-        context = layout.pad(self.text(ids, layout))
-        summary = self.summary(context[:, 0]).tanh()
+    def forward(self, ids: Tensor, layout: Layout) -> tuple[Tensor, Tensor, Tensor]:
+        context = self.text(ids, layout)
+        summary = self.summary(layout.first(context)[0]).tanh()
         return context, summary, summary
 
 
@@ -96,8 +94,9 @@ class EnvDrop(RecurrentFollower):
 
     def begin(self, instructions: Sequence[str]) -> _Memory:
         ids, mask = self.tokenize(instructions)
-        context, attended, cell = self.reader(ids, mask)
-        return _Memory(Context.of(context, mask), attended, cell)
+        layout = Layout(mask)
+        context, attended, cell = self.reader(ids, layout)
+        return _Memory(Context.of(context, layout), attended, cell)
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         return (

@@ -71,10 +71,8 @@ class Layout:
 
     def strongest(self, packed: Tensor) -> Tensor:
         """Return each row's largest value in each channel. The layout must not be rounded."""
-        if not packed.requires_grad:
-            return self.pad(packed).amax(1)  # quicker, but for its backward pass
-        every = torch.arange(len(packed), device=packed.device)
-        return F.embedding_bag(every, packed, self.numbers[:, 0].contiguous(), mode="max")
+        rows = self.mask.nonzero()[:, :1].expand_as(packed)
+        return packed.new_zeros(len(self.mask), packed.shape[1]).scatter_reduce(0, rows, packed, "amax", include_self=False)
 
 
 def as_bias(mask: Tensor) -> Tensor:

@@ -40,8 +40,13 @@ def is_large(weight: Tensor) -> bool:
     return weight.is_cpu and weight.numel() >= _LARGE
 
 
+def _is_plain(weight: Tensor) -> bool:
+    """In bfloat16, even small products are oneDNN's, so their rows need rounding too."""
+    return not (is_large(weight) or (weight.is_cpu and torch.is_autocast_enabled("cpu")))
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not is_large(weight):
+    if _is_plain(weight):
         return F.linear(inputs, weight, bias)
     return _stacked(inputs, [weight], [] if bias is None else [bias])
 
@@ -49,7 +54,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Tensor:
     """Return the outputs of several biased layers of one size, joined, from one product."""
     weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
-    if not is_large(weights[0]):
+    if _is_plain(weights[0]):
         return F.linear(inputs, torch.cat(weights), torch.cat(biases))
     return _stacked(inputs, weights, biases)
 

@@ -5,7 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,7 +37,7 @@ class TextConfig(Options, kw_only=True):
 
 def split_words(text: str) -> list[str]:
     """Split as EnvDrop does: runs of word and non-word characters, with punctuation other than dots taken apart."""
-    return [word for run in _RUNS.split(text) for word in _words_of(run)]
+    return list(chain.from_iterable(map(_words_of, _RUNS.split(text))))
 
 
 @lru_cache(maxsize=100_000)
@@ -88,7 +88,7 @@ class Tokenizer(msgspec.Struct, dict=True):
         if self.pieces:
             ids = self._backend.encode(text).ids
         else:
-            ids = [len(self.words) - 1, *(self._word_ids.get(word, UNK) for word in split_words(text)), EOS]
+            ids = [len(self.words) - 1, *map(self._word_ids.get, split_words(text), repeat(UNK)), EOS]
         if len(ids) > self.length and self.cut == "inside":
             return [*ids[: self.length - 1], ids[-1]]
         return ids[-self.length :] if self.cut == "tail" else ids[: self.length]

@@ -90,7 +90,7 @@ class Workloads:
         agent, train = learner.agent.eval(), learner.config
 
         def follow(repeat: int) -> None:
-            with torch.no_grad(), learner.precision():
+            with torch.inference_mode(), learner.precision():
                 batch = _batch(self.val, repeat, train.batch)
                 rollout(agent, learner.world, batch, "teacher", train.steps, teacher=train.teacher, one_pass=False)
 

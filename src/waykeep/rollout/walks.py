@@ -40,7 +40,7 @@ def walk_all(
     return walk_trials([(agent, episode) for episode in episodes], world, steps, choose, teacher)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 @steady_weights()
 def walk_trials(
     trials: Sequence[tuple[Agent, Episode]],
