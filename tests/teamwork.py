@@ -40,7 +40,7 @@ def gradients():
     step, project, projections = Optimizer.step, agem.project, []
 
     def record(optimizer, progress):
-        weights = [p for part, *_ in optimizer._parts for group in part.param_groups for p in group["params"]]
+        weights = [p for group in optimizer._groups for p in group.weights]
         seen.append(torch.cat([p.grad.flatten() for p in weights if p.grad is not None]))
         step(optimizer, progress)
 

@@ -1,4 +1,5 @@
 import math
+from copy import deepcopy
 from dataclasses import replace
 
 import pytest
@@ -98,16 +99,31 @@ def test_a_non_finite_loss_changes_nothing(world, episodes):
     assert same_weights(before, learner.agent.state_dict())
 
 
-def test_the_text_encoder_has_its_own_schedule(world, episodes):
-    learner = small_learner(
-        world, episodes, "envdrop-bert", optimizer="rmsprop", learning_rate=1e-4, text_learning_rate=4e-5
-    )
-    (main, *_), (text, *_) = learner.optimizer._parts
-    for progress, share in (0.1, 0.5), (0.2, 1), (0.8, 0.25):
+@pytest.mark.parametrize("name", ["rmsprop", "adamw"])
+def test_steps_are_torchs_own_and_the_text_encoder_has_its_schedule(world, episodes, name):
+    settings = {"optimizer": name, "learning_rate": 1e-2, "weight_decay": 0.3, "text_learning_rate": 0.04}
+    learner = small_learner(world, episodes, "envdrop-bert", **settings)
+    ours, theirs = learner.agent, deepcopy(learner.agent)
+    rest = [weight for key, weight in theirs.named_parameters() if not key.startswith("reader.")]
+    main = torch.optim.RMSprop(rest, 1e-2) if name == "rmsprop" else torch.optim.AdamW(rest, 1e-2, weight_decay=0.3)
+    groups = [
+        {"params": [weight for weight in theirs.reader.parameters() if weight.ndim == ndim], "weight_decay": decay}
+        for ndim, decay in ((2, 0.01), (1, 0.0))
+    ]
+    text = torch.optim.AdamW(groups, eps=1e-6)
+    for step, (progress, share) in enumerate([(0.1, 0.5), (0.2, 1), (0.8, 0.25), (0.6, 0.5)]):
+        for number, pair in enumerate(zip(ours.parameters(), theirs.parameters(), strict=True)):
+            gradient = torch.randn_like(pair[0]) * 10.0 ** -(number % 9)  # some are as small as epsilon
+            for weight in pair:
+                weight.grad = gradient.clone() if (number + step) % 4 else None
+        for group in text.param_groups:
+            group["lr"] = share * 0.04
         learner.optimizer.step(progress)
-        assert (main.param_groups[0]["lr"], text.param_groups[1]["lr"]) == pytest.approx((1e-4, share * 4e-5))
-    assert (type(main), type(text)) == (torch.optim.RMSprop, torch.optim.AdamW)
-    assert {p for group in text.param_groups for p in group["params"]} == set(learner.agent.reader.parameters())
+        main.step()
+        text.step()
+        torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-6, rtol=1e-6)
+        if step == 1:  # checkpoints hold torch's layout
+            learner.optimizer.load_state_dict([optimizer.state_dict()["state"] for optimizer in (main, text)])
 
 
 def test_dropout_is_unbiased_and_seeded():

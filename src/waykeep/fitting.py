@@ -1,9 +1,8 @@
 """The resumable loop that trains everything but the agent: the speaker, the style networks and SPADE."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -60,14 +59,6 @@ def descend(optimizer: Optimizer, loss: Tensor, clip: float = 0.0) -> None:
     optimizer.zero_grad()
 
 
-def moments(optimizer: Optimizer) -> dict[int, Any]:
-    return optimizer.state_dict()["state"]
-
-
-def restore_moments(optimizer: Optimizer, saved: Mapping[Any, Any]) -> None:
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": {int(key): saved[key] for key in saved}})
-
-
 def fit(
     checkpoint: Path,
     network: nn.Module,
@@ -84,15 +75,15 @@ def fit(
         state = load_state(checkpoint)
         network.load_state_dict(state["network"])
         for optimizer, saved in zip(optimizers, state["moments"], strict=True):
-            restore_moments(optimizer, saved)
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": {int(key): saved[key] for key in saved}})
         done = state["done"]
     network.train()
     for update in track(range(done, updates), what):
         torch.manual_seed(seed_for(seed, what, update) + team.rank())
         step(update)
         if time.monotonic() - saved_at >= checkpoint_seconds:
-            state = {"network": network.state_dict(), "moments": [*map(moments, optimizers)], "done": update + 1}
-            save_state(checkpoint, state)
+            moments = [optimizer.state_dict()["state"] for optimizer in optimizers]
+            save_state(checkpoint, {"network": network.state_dict(), "moments": moments, "done": update + 1})
             saved_at = time.monotonic()
     network.eval()
 

@@ -1,14 +1,23 @@
-"""The optimisers and their schedules."""
+"""The optimisers and their schedules.
 
-from typing import Any
+They use torch's functional form, since `torch.optim.Optimizer` imports the compiler, which takes a second and 60 MB.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
 
 from waykeep.agents.agent import Follower
-from waykeep.fitting import moments, restore_moments
 from waykeep.training.config import TrainConfig
 
 _WARM_UP = {"linear": 0.05, "text": 0.2}  # shares of the run
+_LONG_AGO = 1e6  # steps, after which Adam's bias correction is 1
+_fused = partial(adamw, fused=True, amsgrad=False, maximize=False)
 
 
 def rate_factor(schedule: str, progress: float) -> float:
@@ -18,40 +27,65 @@ def rate_factor(schedule: str, progress: float) -> float:
     return min(progress / _WARM_UP[schedule], (1 - progress) / (1 - _WARM_UP[schedule]))
 
 
+class _Group(NamedTuple):
+    weights: list[Any]
+    rule: Callable[..., None]
+    rate: float
+    schedule: str
+
+
 class Optimizer:
     """One optimiser for the agent and, with `text_learning_rate`, another for its text encoder."""
 
     def __init__(self, agent: Follower, config: TrainConfig) -> None:
         text = list(agent.text_encoder().parameters()) if config.text_learning_rate else []
         apart = set(text)
-        rest = [parameter for parameter in agent.parameters() if parameter not in apart]
-        main: torch.optim.Optimizer
-        if config.optimizer == "adamw":
-            main = torch.optim.AdamW(rest, weight_decay=config.weight_decay, fused=True)
-        else:
-            main = torch.optim.RMSprop(rest)
-        self._parts: list[tuple[torch.optim.Optimizer, float, str]] = [(main, config.learning_rate, config.schedule)]
-        if text:
-            groups = [
-                {"params": [parameter for parameter in text if parameter.ndim > 1], "weight_decay": 0.01},
-                {"params": [parameter for parameter in text if parameter.ndim == 1], "weight_decay": 0.0},
-            ]
-            self._parts.append((torch.optim.AdamW(groups, eps=1e-6, fused=True), config.text_learning_rate, "text"))
+        rest = [weight for weight in agent.parameters() if weight not in apart]
+        main = partial(self._adamw, config.weight_decay, 1e-8) if config.optimizer == "adamw" else self._rmsprop
+        matrices, vectors = [weight for weight in text if weight.ndim > 1], [w for w in text if w.ndim == 1]
+        self._groups = [
+            _Group(rest, main, config.learning_rate, config.schedule),
+            _Group(matrices, partial(self._adamw, 0.01, 1e-6), config.text_learning_rate, "text"),
+            _Group(vectors, partial(self._adamw, 0.0, 1e-6), config.text_learning_rate, "text"),
+        ]
+        self._saved_order = [rest, matrices + vectors] if text else [rest]
+        self._state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
 
+    @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply the gradients. `progress` runs from 0 to 1 over the whole run."""
-        for optimizer, rate, schedule in self._parts:
-            for group in optimizer.param_groups:
-                group["lr"] = rate * rate_factor(schedule, progress)
-            optimizer.step()
+        for weights, rule, rate, schedule in self._groups:
+            if moving := [weight for weight in weights if weight.grad is not None]:
+                rule(moving, [weight.grad for weight in moving], rate * rate_factor(schedule, progress))
+
+    def _adamw(self, decay: float, eps: float, weights: list[Tensor], gradients: list[Tensor], rate: float) -> None:
+        means, squares, steps = (self._kept(name, weights) for name in ("exp_avg", "exp_avg_sq", "step"))
+        _fused(
+            weights, gradients, means, squares, [], steps, beta1=0.9, beta2=0.999, lr=rate, weight_decay=decay, eps=eps
+        )
+
+    def _rmsprop(self, weights: list[Tensor], gradients: list[Tensor], rate: float) -> None:
+        """RMSprop has no fused kernel, but it is Adam with no momentum and no bias correction."""
+        squares, steps = self._kept("square_avg", weights), [weight.new_full((), _LONG_AGO) for weight in weights]
+        _fused(
+            weights, gradients, gradients, squares, [], steps, beta1=0.0, beta2=0.99, lr=rate, weight_decay=0, eps=1e-8
+        )
+
+    def _kept(self, name: str, weights: list[Tensor]) -> list[Tensor]:
+        for weight in weights:
+            if name not in self._state[weight]:
+                self._state[weight][name] = weight.new_zeros(()) if name == "step" else torch.zeros_like(weight)
+        return [self._state[weight][name] for weight in weights]
 
     def reset(self) -> None:
-        for optimizer, *_ in self._parts:
-            optimizer.state.clear()
+        self._state.clear()
 
     def state_dict(self) -> list[dict[int, Any]]:
-        return [moments(optimizer) for optimizer, *_ in self._parts]
+        return [{n: self._state[w] for n, w in enumerate(part) if w in self._state} for part in self._saved_order]
 
     def load_state_dict(self, states: list[dict[Any, Any]]) -> None:
-        for (optimizer, *_), state in zip(self._parts, states, strict=True):
-            restore_moments(optimizer, state)
+        self.reset()
+        for weights, state in zip(self._saved_order, states, strict=True):
+            for number, kept in state.items():
+                weight = weights[int(number)]
+                self._state[weight] = {name: value.to(weight.device, copy=True) for name, value in kept.items()}
