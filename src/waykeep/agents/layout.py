@@ -72,7 +72,9 @@ class Layout:
     def strongest(self, packed: Tensor) -> Tensor:
         """Return each row's largest value in each channel. The layout must not be rounded."""
         rows = self.mask.nonzero()[:, :1].expand_as(packed)
-        return packed.new_zeros(len(self.mask), packed.shape[1]).scatter_reduce(0, rows, packed, "amax", include_self=False)
+        return packed.new_zeros(len(self.mask), packed.shape[1]).scatter_reduce(
+            0, rows, packed, "amax", include_self=False
+        )
 
 
 def as_bias(mask: Tensor) -> Tensor:

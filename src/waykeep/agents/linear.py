@@ -53,7 +53,8 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Tensor:
     """Return the outputs of several biased layers of one size, joined, from one product."""
-    weights, biases = [layer.weight for layer in layers], [layer.bias for layer in layers]
+    weights: list[Tensor] = [layer.weight for layer in layers]
+    biases: list[Tensor] = [layer.bias for layer in layers]
     if _is_plain(weights[0]):
         return F.linear(inputs, torch.cat(weights), torch.cat(biases))
     return _stacked(inputs, weights, biases)
