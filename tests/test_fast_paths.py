@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from makers import AGENTS, small_agent
 from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
@@ -11,11 +12,17 @@ from waykeep.agents import linear
 from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.dropout import Dropout
+from waykeep.agents.hamt import HamtConfig
 from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear, steady_weights
 from waykeep.agents.lstm import BiLstm, LstmCell
+from waykeep.agents.transformer import Attention
+from waykeep.conformance.agents import varied_episodes
+from waykeep.data.batches import Batch
 from waykeep.editing.patches import Patches
 from waykeep.experiments.machine import wants_bfloat16
+from waykeep.rollout.loop import rollout
+from waykeep.training.objectives import imitation_loss
 
 
 @pytest.fixture(params=[False, True][: 1 + torch.backends.mkldnn.is_available()], ids=lambda on: f"onednn={on}")
@@ -142,6 +149,58 @@ def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():
         return torch.autograd.grad(loss, [tokens, first])
 
     assert_close(gradients(Context.of(tokens[mask], Layout(mask)), Context.attend), gradients((tokens, mask), plainly))
+
+
+def logits_and_gradient(agent, world, episodes):
+    walked = rollout(agent, world, Batch.of(varied_episodes(episodes)), "teacher")
+    gradients = torch.autograd.grad(imitation_loss(walked), agent.policy_parameters(), materialize_grads=True)
+    return walked.logits.nan_to_num(neginf=0.0), torch.cat([gradient.flatten() for gradient in gradients])
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_the_branches_for_other_devices_give_the_cpus_numbers(name, world, episodes, monkeypatch):
+    agent = small_agent(name, episodes, world.width, dropout=False)
+    own = logits_and_gradient(agent, world, episodes)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert_close(logits_and_gradient(agent, world, episodes), own, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_an_agent_in_bfloat16_stays_near_float32(name, world, episodes):
+    torch.manual_seed(0)
+    agent = small_agent(name, episodes, world.width, dropout=False)
+    plain = logits_and_gradient(agent, world, episodes)
+    with torch.autocast("cpu", torch.bfloat16):
+        quick = logits_and_gradient(agent, world, episodes)
+    for exact, rough in zip(plain, quick, strict=True):
+        assert 0 < (rough - exact).norm() < 0.1 * exact.norm()
+
+
+@pytest.mark.parametrize("length", [5, 300])
+@pytest.mark.parametrize("rough", [False, True])
+def test_attention_is_torchs_own_on_short_and_long_rows(length, rough):
+    torch.manual_seed(0)
+    attention, mask = (
+        Attention(HamtConfig(width=12, heads=3)).eval(),
+        torch.arange(length) < torch.tensor([[2], [length]]),
+    )
+    padded, layout = 3 * torch.randn(2, length, 12), Layout(mask, rounded=True)
+    parts = (
+        layer(padded).unflatten(2, (3, 4)).transpose(1, 2)
+        for layer in (attention.query, attention.key, attention.value)
+    )
+    mixed = F.scaled_dot_product_attention(*parts, mask[:, None, None]).transpose(1, 2).flatten(2)
+    tokens = layout.pack(padded)
+    with torch.autocast("cpu", torch.bfloat16, enabled=rough):
+        quick = layout.pad(attention(tokens, layout, attention.keys(tokens, layout)))
+    assert_close(quick[mask], attention.norm(padded + attention.out(mixed))[mask], atol=0.03 if rough else 1e-5, rtol=0)
+
+
+def test_the_strongest_value_of_each_row_may_be_negative():
+    layout, packed = Layout(torch.arange(3) < torch.tensor([[3], [1]])), torch.tensor([[-3.0], [2], [1], [-5]])
+    strongest = layout.strongest(packed.requires_grad_())
+    assert strongest.tolist() == [[2], [-5]]
+    assert torch.autograd.grad(strongest.sum(), packed)[0].tolist() == [[0], [1], [0], [1]]
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ class Layout:
 
     @cached_property
     def _attended(self) -> "Layout":
-        spare = -self.mask.shape[1] % 8 * self._rounded
-        return Layout(F.pad(self.mask, (0, spare)), True) if spare else self
+        spare = -self.mask.shape[1] % 8 if self._rounded else 0
+        return Layout(F.pad(self.mask, (0, spare)), self._rounded)
 
     @cached_property
     def bias(self) -> Tensor:
@@ -42,7 +42,7 @@ class Layout:
         return as_bias(self._attended.mask)[:, None, None]
 
     def by_head(self, packed: Tensor) -> Tensor:
-        """Spread [tokens, parts, heads, size] out to [parts, rows, heads, places, size], in one copy."""
+        """Spread [tokens, parts, heads, size] out to [parts, rows, heads, places, size]."""
         return self._attended.pad(packed).permute(2, 0, 3, 1, 4).contiguous()
 
     def from_heads(self, mixed: Tensor) -> Tensor:
@@ -72,9 +72,7 @@ class Layout:
     def strongest(self, packed: Tensor) -> Tensor:
         """Return each row's largest value in each channel. The layout must not be rounded."""
         rows = self.mask.nonzero()[:, :1].expand_as(packed)
-        return packed.new_zeros(len(self.mask), packed.shape[1]).scatter_reduce(
-            0, rows, packed, "amax", include_self=False
-        )
+        return packed.new_full((len(self.mask), packed.shape[1]), -math.inf).scatter_reduce(0, rows, packed, "amax")
 
 
 def as_bias(mask: Tensor) -> Tensor:

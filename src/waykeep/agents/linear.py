@@ -1,4 +1,4 @@
-"""Linear layers whose large products are quick on a CPU. Small ones, and all on other devices, are torch's own."""
+"""Linear layers whose large products are quick on a CPU. Small float32 ones, and all elsewhere, are torch's own."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -29,11 +29,6 @@ def steady_weights() -> Iterator[None]:
         yield
     finally:
         _prepared.reset(token)
-
-
-def working_dtype(like: Tensor) -> torch.dtype:
-    device = like.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
 
 
 def is_large(weight: Tensor) -> bool:
@@ -71,7 +66,8 @@ def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Ten
 
 class _Prepared:
     def __init__(self, weights: list[Tensor], biases: list[Tensor]) -> None:
-        self._weights, self._biases, self._dtype = weights, biases, working_dtype(weights[0])
+        self._weights, self._biases = weights, biases
+        self._dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
         self._bias = self._cast(biases) if biases else None
         self._for_evaluation = not torch.is_grad_enabled()  # packing does not repay itself within one update
 

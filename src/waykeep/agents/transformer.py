@@ -17,6 +17,7 @@ from waykeep.agents.linear import Linear, side_by_side
 from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
+_FEW_SCORES = 2**16  # for one head of one row; more are not worth their memory
 
 
 class TransformerConfig(FollowerConfig, kw_only=True):
@@ -76,9 +77,12 @@ class Attention(nn.Module):
     def forward(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor | None = None) -> Tensor:
         """`queries` are the tokens' own, if they were made along with some keys."""
         queries = self.queries(tokens, layout) if queries is None else queries
-        if tokens.is_cpu:  # the fused CPU kernel has no dropout, and is slower on rows this short
+        dropout = self.drop_weights.p * self.training
+        is_short = queries.shape[2] * keys.keys.shape[2] <= _FEW_SCORES
+        # The CPU's fused kernel has no dropout, and in bfloat16 it takes up to twice as long.
+        if tokens.is_cpu and (dropout or (is_short and queries.dtype == torch.bfloat16)):
             return self._plainly(tokens, layout, keys, queries)[0]
-        mixed = F.scaled_dot_product_attention(queries, *keys, self.drop_weights.p * self.training)
+        mixed = F.scaled_dot_product_attention(queries, *keys, dropout)
         return self._finish(tokens, layout, mixed)
 
     def with_scores(self, tokens: Tensor, layout: Layout, keys: Keys) -> tuple[Tensor, Tensor]:

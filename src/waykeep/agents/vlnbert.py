@@ -38,7 +38,10 @@ class _Memory(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """The last layer's output for the state, and its head-averaged scores for the words and the candidates."""
+    """The last layer's output for the state, and its head-averaged scores for the words and the candidates.
+
+    The scores run on past the last of those, at −∞.
+    """
 
     state: Tensor
     word_scores: Tensor

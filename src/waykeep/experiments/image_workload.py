@@ -18,12 +18,13 @@ _FACE = (1024, 1024)  # as Matterport's are
 
 def styled_features(workloads: Workloads) -> Work:
     """From JPEG skyboxes through 640 × 480 views, the style edit and ViT-B/16, to a feature store."""
-    from transformers import ViTConfig, ViTModel
+    from transformers import ViTConfig, ViTModel, logging
 
     folder = workloads.scratch / "images"
     torch.manual_seed(0)
     for scan, viewpoint in workloads.graph.viewpoints[:PANORAMAS]:
         _write_skybox(folder / "scans" / scan / SKYBOXES, viewpoint)
+    logging.disable_progress_bar()
     ViTModel(ViTConfig()).save_pretrained(folder / "vit")
     save_editor(folder / "style.safetensors", StyleNetwork(StyleDesign(predictor="none")))
     files = {"features.images": "scans", "features.encoder": "vit", "style.weights": "style.safetensors"}

@@ -15,6 +15,8 @@ from torch.optim.adamw import adamw
 from waykeep.agents.agent import Follower
 from waykeep.training.config import TrainConfig
 
+_State = dict[Tensor, dict[str, Tensor]]  # for each weight, under torch's names
+
 _WARM_UP = {"linear": 0.05, "text": 0.2}  # shares of the run
 _LONG_AGO = 1e6  # steps, after which Adam's bias correction is 1
 _fused = partial(adamw, fused=True, amsgrad=False, maximize=False)
@@ -25,6 +27,24 @@ def rate_factor(schedule: str, progress: float) -> float:
     if schedule == "constant":
         return 1.0
     return min(progress / _WARM_UP[schedule], (1 - progress) / (1 - _WARM_UP[schedule]))
+
+
+def _adamw(decay: float, eps: float, weights: list[Tensor], grads: list[Tensor], state: _State, lr: float) -> None:
+    means, squares, steps = (_kept(state, name, weights) for name in ("exp_avg", "exp_avg_sq", "step"))
+    _fused(weights, grads, means, squares, [], steps, beta1=0.9, beta2=0.999, lr=lr, weight_decay=decay, eps=eps)
+
+
+def _rmsprop(weights: list[Tensor], grads: list[Tensor], state: _State, lr: float) -> None:
+    """RMSprop has no fused kernel, but it is Adam with no momentum and no bias correction."""
+    squares, steps = _kept(state, "square_avg", weights), [weight.new_full((), _LONG_AGO) for weight in weights]
+    _fused(weights, grads, grads, squares, [], steps, beta1=0.0, beta2=0.99, lr=lr, weight_decay=0.0, eps=1e-8)
+
+
+def _kept(state: _State, name: str, weights: list[Tensor]) -> list[Tensor]:
+    for weight in weights:
+        if name not in state[weight]:
+            state[weight][name] = weight.new_zeros(()) if name == "step" else torch.zeros_like(weight)
+    return [state[weight][name] for weight in weights]
 
 
 class _Group(NamedTuple):
@@ -41,47 +61,32 @@ class Optimizer:
         text = list(agent.text_encoder().parameters()) if config.text_learning_rate else []
         apart = set(text)
         rest = [weight for weight in agent.parameters() if weight not in apart]
-        main = partial(self._adamw, config.weight_decay, 1e-8) if config.optimizer == "adamw" else self._rmsprop
-        matrices, vectors = [weight for weight in text if weight.ndim > 1], [w for w in text if w.ndim == 1]
+        main = partial(_adamw, config.weight_decay, 1e-8) if config.optimizer == "adamw" else _rmsprop
+        matrices = [weight for weight in text if weight.ndim > 1]
+        vectors = [weight for weight in text if weight.ndim == 1]
         self._groups = [
             _Group(rest, main, config.learning_rate, config.schedule),
-            _Group(matrices, partial(self._adamw, 0.01, 1e-6), config.text_learning_rate, "text"),
-            _Group(vectors, partial(self._adamw, 0.0, 1e-6), config.text_learning_rate, "text"),
+            _Group(matrices, partial(_adamw, 0.01, 1e-6), config.text_learning_rate, "text"),
+            _Group(vectors, partial(_adamw, 0.0, 1e-6), config.text_learning_rate, "text"),
         ]
         self._saved_order = [rest, matrices + vectors] if text else [rest]
-        self._state: dict[Tensor, dict[str, Tensor]] = defaultdict(dict)
+        self._state: _State = defaultdict(dict)
 
     @torch.no_grad()
     def step(self, progress: float) -> None:
         """Apply the gradients. `progress` runs from 0 to 1 over the whole run."""
         for weights, rule, rate, schedule in self._groups:
             if moving := [weight for weight in weights if weight.grad is not None]:
-                rule(moving, [weight.grad for weight in moving], rate * rate_factor(schedule, progress))
-
-    def _adamw(self, decay: float, eps: float, weights: list[Tensor], gradients: list[Tensor], rate: float) -> None:
-        means, squares, steps = (self._kept(name, weights) for name in ("exp_avg", "exp_avg_sq", "step"))
-        _fused(
-            weights, gradients, means, squares, [], steps, beta1=0.9, beta2=0.999, lr=rate, weight_decay=decay, eps=eps
-        )
-
-    def _rmsprop(self, weights: list[Tensor], gradients: list[Tensor], rate: float) -> None:
-        """RMSprop has no fused kernel, but it is Adam with no momentum and no bias correction."""
-        squares, steps = self._kept("square_avg", weights), [weight.new_full((), _LONG_AGO) for weight in weights]
-        _fused(
-            weights, gradients, gradients, squares, [], steps, beta1=0.0, beta2=0.99, lr=rate, weight_decay=0, eps=1e-8
-        )
-
-    def _kept(self, name: str, weights: list[Tensor]) -> list[Tensor]:
-        for weight in weights:
-            if name not in self._state[weight]:
-                self._state[weight][name] = weight.new_zeros(()) if name == "step" else torch.zeros_like(weight)
-        return [self._state[weight][name] for weight in weights]
+                rule(moving, [weight.grad for weight in moving], self._state, rate * rate_factor(schedule, progress))
 
     def reset(self) -> None:
         self._state.clear()
 
     def state_dict(self) -> list[dict[int, Any]]:
-        return [{n: self._state[w] for n, w in enumerate(part) if w in self._state} for part in self._saved_order]
+        return [
+            {number: self._state[weight] for number, weight in enumerate(weights) if weight in self._state}
+            for weights in self._saved_order
+        ]
 
     def load_state_dict(self, states: list[dict[Any, Any]]) -> None:
         self.reset()
