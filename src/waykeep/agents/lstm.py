@@ -9,7 +9,6 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.layout import Layout
 from waykeep.agents.linear import is_large, linear
-from waykeep.allocator import huge_blocks_apart
 from waykeep.products import has_bfloat16
 
 _GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
@@ -54,8 +53,7 @@ class BiLstm(nn.LSTM):
         weights = [torch.cat([w, at_gap], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
         weights = [weight.to(tokens.dtype) for weight in weights]
         zeros = tokens.new_zeros(2, lanes, self.hidden_size)
-        with huge_blocks_apart():  # what it keeps for the backward pass
-            outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0]
+        outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0]
 
         ends = starts + lengths * lanes
         edges = [ends - lanes, ends, starts, starts - lanes]  # each direction's last token, and the gap after it
