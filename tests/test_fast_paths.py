@@ -15,7 +15,7 @@ from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt import HamtConfig
 from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear, steady_weights
-from waykeep.agents.lstm import BiLstm, LstmCell
+from waykeep.agents.lstm import BiLstm, lstm_step
 from waykeep.agents.transformer import Attention
 from waykeep.conformance.agents import varied_episodes
 from waykeep.data.batches import Batch
@@ -68,7 +68,7 @@ def test_a_frozen_layer_passes_gradients_and_a_changed_one_is_read_anew(kernels)
 @pytest.mark.parametrize("rows", [1, 7, 64, 131])
 def test_an_evaluation_gets_the_plain_product_for_any_number_of_rows(rows, kernels):
     layer, values = Linear(520, 600), torch.randn(rows, 520)
-    with torch.no_grad(), steady_weights():
+    with torch.inference_mode(), steady_weights():
         for inputs in values, values.T.contiguous().T:
             assert_close(layer(inputs), F.linear(inputs, layer.weight, layer.bias))
 
@@ -76,9 +76,11 @@ def test_an_evaluation_gets_the_plain_product_for_any_number_of_rows(rows, kerne
 def test_a_frozen_model_gives_its_own_outputs(kernels):
     model, values = nn.Sequential(nn.Linear(8, 16), nn.Dropout(), nn.Linear(16, 3, False)), torch.randn(5, 13, 8)
     plain = model.eval()(values)
-    quick = products.frozen(model.train())(values)
+    [expected] = torch.autograd.grad(model(values.requires_grad_()).sum(), values)
+    quick = products.frozen(model.train())(values.detach())
     assert_close(quick, plain)
     assert not quick.requires_grad
+    assert_close(torch.autograd.grad(model(values).sum(), values)[0], expected)
 
 
 def test_dropout_draws_the_same_for_features_as_for_values_that_learn():
@@ -124,12 +126,22 @@ def test_bfloat16_products_leave_float32_gradients():
     assert (rough - exact).norm() < 0.02 * exact.norm()
 
 
-def test_a_large_cell_is_torchs_own(kernels):
-    cell, inputs, state = LstmCell(256, 256), torch.randn(5, 256), (torch.randn(5, 256), torch.randn(5, 256))
-    assert linear.is_large(cell.weight_ih)
-    quick, plain = cell(inputs, state), nn.LSTMCell.forward(cell, inputs, state)
+def test_an_lstm_step_is_torchs_own():
+    cell, inputs, state = nn.LSTMCell(6, 8), torch.randn(5, 6), (torch.randn(5, 8), torch.randn(5, 8))
+    gates = inputs @ cell.weight_ih.T + state[0] @ cell.weight_hh.T + cell.bias_ih + cell.bias_hh
+    quick, plain = lstm_step(gates, state[1]), cell(inputs, state)
     assert_close(quick, plain)
     assert_close(*(torch.autograd.grad(sum(each).sum(), list(cell.parameters())) for each in (quick, plain)))
+
+
+def test_joined_layers_learn_after_a_use_without_gradients():
+    layers, values = [nn.Linear(3, 2), nn.Linear(3, 2)], torch.randn(4, 3)
+    with steady_weights():
+        with torch.no_grad():
+            linear.side_by_side(layers, values)
+        joined = linear.side_by_side(layers, values)
+    assert_close(joined, torch.cat([layer(values) for layer in layers], 1))
+    assert_close(torch.autograd.grad(joined.sum(), layers[1].weight)[0], values.sum(0).expand(2, -1))
 
 
 def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():

@@ -155,7 +155,10 @@ def test_attention_for_few_queries_equals_the_plain_form():
 
 @pytest.mark.parametrize("lengths", [torch.arange(70) % 20 + 1, torch.tensor([20]), torch.tensor([20, 19, 18, 12])])
 @pytest.mark.parametrize("sharpness", [1, 4], ids=["untrained", "with strong gates"])
-def test_the_lstm_in_lanes_equals_torchs_packed_one(lengths, sharpness):
+@pytest.mark.parametrize("span", [3, 1000])
+def test_the_lstm_in_lanes_equals_torchs_packed_one(lengths, sharpness, span, monkeypatch):
+    monkeypatch.setattr("waykeep.agents.lstm._SPAN", span)
+    monkeypatch.setattr("waykeep.agents.lstm.is_large", lambda weight: True)
     lstm, inputs, layout = BiLstm(6, 8), torch.randn(len(lengths), 20, 6), Layout(torch.arange(20) < lengths[:, None])
     lstm.load_state_dict({name: weight * sharpness for name, weight in lstm.state_dict().items()})
     packed, (_, cells) = lstm(torch.nn.utils.rnn.pack_padded_sequence(inputs, lengths, True, enforce_sorted=False))

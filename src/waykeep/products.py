@@ -43,8 +43,9 @@ def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tenso
     few_rows = inputs.shape[0] <= _FEW and weight.is_contiguous()
     # In bfloat16, `F.linear` is oneDNN's too, and it reads transposed inputs without a copy.
     is_transposed = inputs.dtype == torch.bfloat16 and not inputs.is_contiguous()
-    if weight.is_mkldnn or (inputs.is_cpu and prefers_onednn(weight.dtype, few_rows) and not is_transposed):
-        return (_OneDnnProduct.apply if inputs.requires_grad else _by_onednn)(inputs, weight, bias)
+    is_quicker = inputs.is_cpu and prefers_onednn(weight.dtype, few_rows) and not is_transposed
+    if weight.is_mkldnn or (is_quicker and not inputs.requires_grad):  # that kernel has no derivative
+        return _by_onednn(inputs, weight, bias)
     return F.linear(inputs, weight, bias)
 
 
@@ -65,14 +66,3 @@ def _by_onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if spare := spare_rows(rows):
         return _by_onednn(torch.cat([inputs, inputs.new_zeros(spare, width)]), weight, bias)[:rows]
     return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
-
-
-class _OneDnnProduct(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(weight)
-        return _by_onednn(inputs, weight, bias).detach()
-
-    @staticmethod
-    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None]:
-        return product(gradient[0], ctx.saved_tensors[0].T), None, None

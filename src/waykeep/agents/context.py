@@ -1,7 +1,7 @@
 """An instruction's tokens, which a recurrent decoder attends to at every step."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,10 +24,10 @@ class Context(NamedTuple):
 
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
-        query, table, gradient = query.float(), self.tokens.table, self.tokens.gradient
-        scores = gradient.note(_TableProduct.apply(query, table, self.places, False), self.episodes, None, query)
-        weights = (scores + self.padding).softmax(1)
-        return gradient.note(_TableProduct.apply(weights, table, self.places, True), self.episodes, weights, None)
+        query, gradient = query.float(), self.tokens.gradient
+        dots, sums = (partial(product, self.tokens.table, self.places) for product in (_dots, _sums))
+        weights = (gradient.times(query, dots, sums, self.episodes, None, query) + self.padding).softmax(1)
+        return gradient.times(weights, sums, dots, self.episodes, weights, None)
 
 
 class _Tokens:
@@ -38,22 +38,16 @@ class _Tokens:
         self.gradient = Postponed(partial(_settle, layout), tokens)
 
 
-class _TableProduct(torch.autograd.Function):
-    """`mix` and `dot` of a table's rows, read where they lie. Each is the other's derivative."""
+def _sums(table: Tensor, places: Tensor, weights: Tensor) -> Tensor:
+    """`mix` of a table's rows, read where they lie. This and `_dots` are each other's derivative."""
+    return F.embedding_bag(places, table, mode="sum", per_sample_weights=weights)
 
-    @staticmethod
-    def forward(ctx: Any, factor: Tensor, table: Tensor, places: Tensor, mixing: bool) -> Tensor:
-        ctx.others = table, places, not mixing
-        if mixing:
-            return F.embedding_bag(places, table, mode="sum", per_sample_weights=factor)
-        starts = torch.arange(0, places.numel(), places.shape[1], device=places.device)
-        rows = torch.arange(len(places), device=places.device).repeat_interleave(places.shape[1])
-        dots = torch.ops.aten._embedding_bag_per_sample_weights_backward
-        return dots(factor.contiguous(), table, places.flatten(), starts, rows, 0).view_as(places)
 
-    @staticmethod
-    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _TableProduct.apply(gradient[0], *ctx.others), None, None, None
+def _dots(table: Tensor, places: Tensor, query: Tensor) -> Tensor:
+    starts = torch.arange(0, places.numel(), places.shape[1], device=places.device)
+    rows = torch.arange(len(places), device=places.device).repeat_interleave(places.shape[1])
+    dots = torch.ops.aten._embedding_bag_per_sample_weights_backward
+    return dots(query.contiguous(), table, places.flatten(), starts, rows, 0).view_as(places)
 
 
 def dot(query: Tensor, items: Tensor) -> Tensor:

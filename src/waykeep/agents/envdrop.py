@@ -12,8 +12,8 @@ from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
 from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout
-from waykeep.agents.linear import Linear
-from waykeep.agents.lstm import BiLstm, LstmCell
+from waykeep.agents.linear import Linear, linear, once
+from waykeep.agents.lstm import BiLstm, lstm_step
 from waykeep.agents.transformer import TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive, Rate
@@ -45,6 +45,16 @@ class _Memory(NamedTuple):
     context: Context
     attended: Tensor  # [episodes, width], the paper's h̃
     cell: Tensor
+
+
+class _Folded(NamedTuple):
+    """The decoder's weights for an angle's 4 numbers. The paper tiles those, which only sums their weights."""
+
+    action: Tensor
+    view_query: Tensor
+    gates: Tensor  # for the cell's input and its state together
+    gate_bias: Tensor
+    candidate_query: Tensor
 
 
 class _LstmReader(nn.Module):
@@ -85,7 +95,7 @@ class EnvDrop(RecurrentFollower):
         self.reader = (_BertReader if config.text_layers else _LstmReader)(config, self.vocabulary)
         self.action = Linear(4 * config.angle_repeats, config.action_width)
         self.view_query = Linear(width, seen, bias=False)
-        self.cell = LstmCell(config.action_width + seen, width)
+        self.cell = nn.LSTMCell(config.action_width + seen, width)
         self.text_query = Linear(width, width, bias=False)
         self.combine = Linear(2 * width, width, bias=False)
         self.candidate_query = Linear(width, seen, bias=False)
@@ -100,7 +110,7 @@ class EnvDrop(RecurrentFollower):
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
         return (
-            self.drop(self.action(observation.own_angle.repeat(1, self.repeats)).tanh()),
+            self.drop(linear(observation.own_angle, once(self, self._fold).action, self.action.bias).tanh()),
             self.drop_features(observation.views),
             observation.view_angles,
             self.drop_features(observation.candidates),
@@ -110,21 +120,35 @@ class EnvDrop(RecurrentFollower):
 
     def react(self, memory: _Memory, *percept: Tensor) -> Decision:
         action, views, view_angles, candidates, candidate_angles, valid = percept
-        weights = self._match(self.view_query(self.drop(memory.attended)), views, view_angles).softmax(1)
-        seen = [action, mix(weights, views), mix(weights, view_angles).repeat(1, self.repeats)]
-        hidden, cell = self.cell(torch.cat(seen, 1), (memory.attended, memory.cell))
+        folded = once(self, self._fold)
+        weights = self._match(folded.view_query, memory.attended, views, view_angles).softmax(1)
+        seen = torch.cat([action, mix(weights, views), mix(weights, view_angles), memory.attended], 1)
+        hidden, cell = lstm_step(linear(seen, folded.gates, folded.gate_bias), memory.cell)
 
         query = self.drop(hidden)
         heard = memory.context.attend(self.text_query(query))
         attended = self.slot(self.combine(torch.cat([heard, query], 1)).tanh())
 
-        logits = self._match(self.candidate_query(self.drop(attended)), candidates, candidate_angles)
+        logits = self._match(folded.candidate_query, attended, candidates, candidate_angles)
         return Decision(logits.where(valid, -math.inf), hidden, memory._replace(attended=attended, cell=cell))
 
-    def _match(self, query: Tensor, images: Tensor, angles: Tensor) -> Tensor:
-        """Return query · [image; tiled angle]. Folding the query spares a tiled copy of every view."""
-        for_images, for_angles = query.split([self.features, 4 * self.repeats], 1)
-        return dot(for_images, images) + dot(for_angles.view(-1, self.repeats, 4).sum(1), angles)
+    def _match(self, weight: Tensor, state: Tensor, images: Tensor, angles: Tensor) -> Tensor:
+        for_images, for_angles = linear(self.drop(state), weight, None).split([self.features, 4], 1)
+        return dot(for_images, images) + dot(for_angles, angles)
+
+    @torch.enable_grad()
+    def _fold(self) -> _Folded:
+        def fold(weight: Tensor, axis: int, *more: Tensor) -> Tensor:
+            rest, tiled = weight.split([weight.shape[axis] - 4 * self.repeats, 4 * self.repeats], axis)
+            return torch.cat([rest, tiled.unflatten(axis, (-1, 4)).sum(axis), *more], axis)
+
+        return _Folded(
+            fold(self.action.weight, 1),
+            fold(self.view_query.weight, 0),
+            fold(self.cell.weight_ih, 1, self.cell.weight_hh),
+            self.cell.bias_ih + self.cell.bias_hh,
+            fold(self.candidate_query.weight, 0),
+        )
 
     def backbone(self) -> list[nn.Module]:
         return [self.reader, self.cell, self.text_query, self.combine]

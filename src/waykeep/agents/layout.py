@@ -23,8 +23,11 @@ class Layout:
     def __init__(self, mask: Tensor, rounded: bool = False) -> None:
         self.mask, self._rounded = mask, rounded
         places = mask.flatten().nonzero()[:, 0]
-        spare = spare_rows(len(places)) if rounded else 0
-        self._places = F.pad(places, (0, spare)) if spare or len(places) < mask.numel() else None
+        self._places = F.pad(places, (0, spare_rows(len(places)))) if rounded else places
+        self._is_dense = len(places) == len(self._places) == mask.numel()
+        self._spare_places = -mask.shape[1] % 8 if rounded else 0
+        self._to_heads: dict[tuple[int, int], Tensor] = {}
+        self._from_heads: dict[int, Tensor] = {}
 
     @cached_property
     def numbers(self) -> Tensor:
@@ -32,27 +35,31 @@ class Layout:
         return (self.mask.flatten().cumsum(0) - 1).clamp(min=0).view(self.mask.shape)
 
     @cached_property
-    def _attended(self) -> "Layout":
-        spare = -self.mask.shape[1] % 8 if self._rounded else 0
-        return Layout(F.pad(self.mask, (0, spare)), self._rounded)
-
-    @cached_property
     def bias(self) -> Tensor:
         """Return what attention adds to its scores for these tokens, as [rows, 1, 1, places]."""
-        return as_bias(self._attended.mask)[:, None, None]
+        return as_bias(F.pad(self.mask, (0, self._spare_places)))[:, None, None]
 
     def by_head(self, packed: Tensor) -> Tensor:
         """Spread [tokens, parts, heads, size] out to [parts, rows, heads, places, size]."""
-        return self._attended.pad(packed).permute(2, 0, 3, 1, 4).contiguous()
+        _, parts, heads, _ = packed.shape
+        if (parts, heads) not in self._to_heads:
+            slots = torch.arange(parts * heads, device=packed.device).view(parts, 1, heads, 1)
+            self._to_heads[parts, heads] = F.pad(self.numbers, (0, self._spare_places))[:, None] * parts * heads + slots
+        return _rows(packed, self._to_heads[parts, heads])
 
     def from_heads(self, mixed: Tensor) -> Tensor:
-        return self._attended.pack(mixed.transpose(1, 2).flatten(2))
+        _, heads, places, _ = mixed.shape
+        if heads not in self._from_heads:
+            row, place = self._places // self.mask.shape[1], self._places % self.mask.shape[1]
+            slots = torch.arange(heads, device=mixed.device) * places
+            self._from_heads[heads] = (row * heads * places + place)[:, None] + slots
+        return _rows(mixed, self._from_heads[heads]).flatten(1)
 
     def pack(self, padded: Tensor) -> Tensor:
-        return padded.flatten(0, 1) if self._places is None else padded.flatten(0, 1).index_select(0, self._places)
+        return padded.flatten(0, 1) if self._is_dense else padded.flatten(0, 1).index_select(0, self._places)
 
     def pad(self, packed: Tensor) -> Tensor:
-        spread = packed if self._places is None else packed.index_select(0, self.numbers.flatten())
+        spread = packed if self._is_dense else packed.index_select(0, self.numbers.flatten())
         return spread.view(*self.mask.shape, *packed.shape[1:])
 
     def narrow(self, packed: Tensor, wanted: Tensor) -> tuple[Tensor, "Layout"]:
@@ -71,8 +78,13 @@ class Layout:
 
     def strongest(self, packed: Tensor) -> Tensor:
         """Return each row's largest value in each channel. The layout must not be rounded."""
-        rows = self.mask.nonzero()[:, :1].expand_as(packed)
+        rows = (self._places // self.mask.shape[1])[:, None].expand_as(packed)
         return packed.new_full((len(self.mask), packed.shape[1]), -math.inf).scatter_reduce(0, rows, packed, "amax")
+
+
+def _rows(values: Tensor, numbers: Tensor) -> Tensor:
+    """Gather along all axes but the last. That copies whole rows, and is four times as quick as permuting."""
+    return values.flatten(0, -2).index_select(0, numbers.flatten()).view(*numbers.shape, -1)
 
 
 def as_bias(mask: Tensor) -> Tensor:

@@ -1,9 +1,10 @@
 """Linear layers whose large products are quick on a CPU. Small float32 ones, and all elsewhere, are torch's own."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +13,10 @@ from torch.nn import functional as F
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.products import packed, product, spare_rows
 
+T = TypeVar("T")
+
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
-_prepared: ContextVar[dict[tuple[int, ...], "_Prepared"]] = ContextVar("prepared")
+_derived: ContextVar[dict[Hashable, Any]] = ContextVar("derived")
 
 
 class Linear(nn.Linear):
@@ -24,11 +27,19 @@ class Linear(nn.Linear):
 @contextmanager
 def steady_weights() -> Iterator[None]:
     """Promise that no weight changes in this block. Each is then cast once, and gets one gradient for all its uses."""
-    token = _prepared.set(_prepared.get({}))
+    token = _derived.set(_derived.get({}))
     try:
         yield
     finally:
-        _prepared.reset(token)
+        _derived.reset(token)
+
+
+def once(key: Hashable, make: Callable[[], T]) -> T:
+    """Return what `make` derives from some weights. It is made once for as long as they are steady."""
+    derived = _derived.get({})
+    if key not in derived:
+        derived[key] = make()
+    return derived[key]
 
 
 def is_large(weight: Tensor) -> bool:
@@ -51,17 +62,20 @@ def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Tensor:
     weights: list[Tensor] = [layer.weight for layer in layers]
     biases: list[Tensor] = [layer.bias for layer in layers]
     if _is_plain(weights[0]):
-        return F.linear(inputs, torch.cat(weights), torch.cat(biases))
+        return F.linear(inputs, *once(tuple(layers), lambda: _joined(weights, biases)))
     return _stacked(inputs, weights, biases)
 
 
+@torch.enable_grad()
+def _joined(*groups: list[Tensor]) -> list[Tensor]:
+    return [torch.cat(parts) for parts in groups]
+
+
 def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Tensor:
-    prepared, key = _prepared.get({}), tuple(map(id, weights))
-    if key not in prepared:
-        prepared[key] = _Prepared(weights, biases)
+    prepared = once(tuple(map(id, weights)), lambda: _Prepared(weights, biases))
     if inputs.ndim == 2:
-        return prepared[key](inputs)
-    return prepared[key](inputs.reshape(-1, inputs.shape[-1])).view(*inputs.shape[:-1], -1)
+        return prepared(inputs)
+    return prepared(inputs.reshape(-1, inputs.shape[-1])).view(*inputs.shape[:-1], -1)
 
 
 class _Prepared:
@@ -69,7 +83,7 @@ class _Prepared:
         self._weights, self._biases = weights, biases
         self._dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
         self._bias = self._cast(biases) if biases else None
-        self._for_evaluation = not torch.is_grad_enabled()  # packing does not repay itself within one update
+        self._is_reused = False
 
     def _cast(self, parts: list[Tensor]) -> Tensor:
         first = parts[0].detach()
@@ -83,17 +97,21 @@ class _Prepared:
 
     @cached_property
     def _packed(self) -> Tensor:
-        return packed(self._cast(self._weights))
+        return packed(self._cast(self._weights) if torch.is_inference_mode_enabled() else self._plain)
 
     @cached_property
+    @torch.enable_grad()
     def _gradient(self) -> Postponed:
         return Postponed(partial(_settle, len(self._weights), bool(self._biases)), *self._weights, *self._biases)
 
     def __call__(self, inputs: Tensor) -> Tensor:
         inputs = inputs.to(self._dtype)
-        if torch.is_grad_enabled():
-            return self._gradient.note(product(inputs, self._plain, self._bias), None, inputs)
-        return product(inputs, self._packed if self._for_evaluation else self._plain, self._bias)
+        if torch.is_inference_mode_enabled():
+            return product(inputs, self._packed, self._bias)
+        weight = self._packed if self._is_reused else self._plain  # one use does not repay packing
+        self._is_reused = True
+        forward, backward = partial(product, weight=weight, bias=self._bias), partial(product, weight=self._plain.T)
+        return self._gradient.times(inputs, forward, backward, None, inputs)
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:

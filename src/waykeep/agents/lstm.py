@@ -1,6 +1,6 @@
 """LSTMs: one step, and both directions over sequences of different lengths."""
 
-import heapq
+from bisect import bisect
 
 import torch
 from torch import Tensor, nn
@@ -8,20 +8,18 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from waykeep.agents.layout import Layout
-from waykeep.agents.linear import is_large, linear
+from waykeep.agents.linear import is_large
 from waykeep.products import has_bfloat16
 
 _GATES_AT_A_GAP = (-200.0, -40.0, 0.0, 60.0)  # added to the input, forget, cell and output gates
+_SPAN = 32  # steps in one call when training, since one huge workspace would rarely fit a gap in the heap
 
 
-class LstmCell(nn.LSTMCell):
-    def forward(self, inputs: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        if not is_large(self.weight_ih):
-            return super().forward(inputs, state)
-        gates = linear(inputs, self.weight_ih, self.bias_ih) + linear(state[0], self.weight_hh, self.bias_hh)
-        admit, forget, new, show = gates.float().chunk(4, 1)
-        cell = torch.addcmul(forget.sigmoid() * state[1], admit.sigmoid(), new.tanh())
-        return show.sigmoid() * cell.tanh(), cell
+def lstm_step(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the new output and cell, from the gates before their activations, in torch's order."""
+    admit, forget, new, show = gates.float().chunk(4, 1)
+    cell = torch.addcmul(forget.sigmoid() * cell, admit.sigmoid(), new.tanh())
+    return show.sigmoid() * cell.tanh(), cell
 
 
 class BiLstm(nn.LSTM):
@@ -45,22 +43,34 @@ class BiLstm(nn.LSTM):
         1e-17. So the next sequence starts from nothing, and the gap's own output is the last cell times that gate.
         """
         starts, lanes, steps = _queue(lengths.tolist())
-        firsts = lengths.cumsum(0) - lengths
-        places = (starts - firsts * lanes).repeat_interleave(lengths) + torch.arange(len(tokens)) * lanes
-        gap = F.pad(tokens.new_ones(1), (self.input_size, 0))
-        inputs = gap.repeat(steps * lanes, 1).index_copy_(0, places, F.pad(tokens, (0, 1))).view(steps, lanes, -1)
+        ends, numbers = starts + lengths * lanes, torch.arange(len(tokens))
+        along = (numbers - (lengths.cumsum(0) - lengths).repeat_interleave(lengths)) * lanes
+        orders = starts.repeat_interleave(lengths) + along, (ends - lanes).repeat_interleave(lengths) - along
+        rows = F.pad(tokens, (0, 1, 0, 1))
+        rows[-1, -1] = 1  # the gap
+        outputs, cells = [], []
+        for places, weights in zip(orders, self._lane_weights(tokens.dtype), strict=True):
+            queued = places.new_full((steps * lanes,), len(tokens)).index_copy_(0, places, numbers)
+            seen = self._one_way(rows.index_select(0, queued).view(steps, lanes, -1), weights).flatten(0, 1)
+            wanted = seen.index_select(0, torch.cat([places, ends - lanes, ends])).float()
+            output, last, at_gap = wanted.split([len(tokens), len(ends), len(ends)])
+            outputs.append(output)
+            cells.append(_last_cell(last, at_gap, *weights[1:]))
+        return torch.cat(outputs, 1), torch.stack(cells)
+
+    def _lane_weights(self, dtype: torch.dtype) -> tuple[list[Tensor], list[Tensor]]:
+        """Return each direction's weights, with those of the input that marks a gap."""
         at_gap = torch.tensor(_GATES_AT_A_GAP).repeat_interleave(self.hidden_size)[:, None]
         weights = [torch.cat([w, at_gap], 1) if "weight_ih" in name else w for name, w in self.named_parameters()]
-        weights = [weight.to(tokens.dtype) for weight in weights]
-        zeros = tokens.new_zeros(2, lanes, self.hidden_size)
-        outputs = torch.lstm(inputs, (zeros, zeros), weights, True, 1, 0, self.training, True, False)[0]
+        weights = [weight.to(dtype) for weight in weights]
+        return weights[:4], weights[4:]
 
-        ends = starts + lengths * lanes
-        edges = [ends - lanes, ends, starts, starts - lanes]  # each direction's last token, and the gap after it
-        wanted = outputs.flatten(0, 1).index_select(0, torch.cat([places, *edges])).float()
-        outputs, *seen = wanted.split([len(tokens), *map(len, edges)])
-        forward, backward = [part.chunk(2, 1)[0] for part in seen[:2]], [part.chunk(2, 1)[1] for part in seen[2:]]
-        return outputs, torch.stack([_last_cell(*forward, *weights[1:4]), _last_cell(*backward, *weights[5:])])
+    def _one_way(self, inputs: Tensor, weights: list[Tensor]) -> Tensor:
+        state, outputs = [inputs.new_zeros(1, inputs.shape[1], self.hidden_size)] * 2, []
+        for span in inputs.split(_SPAN if torch.is_grad_enabled() and is_large(weights[0]) else len(inputs)):
+            output, *state = torch.lstm(span, state, weights, True, 1, 0, self.training, False, False)
+            outputs.append(output)
+        return torch.cat(outputs) if len(outputs) > 1 else outputs[0]
 
 
 def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor) -> Tensor:
@@ -69,13 +79,24 @@ def _last_cell(last: Tensor, at_gap: Tensor, recurrent: Tensor, *biases: Tensor)
 
 
 def _queue(lengths: list[int]) -> tuple[Tensor, int, int]:
-    """Deal sequences, longest first, to the emptiest lane. Return where each starts in [steps, lanes], flattened."""
-    lanes = -(-(sum(lengths) + len(lengths)) // (max(lengths) + 1))
+    """Return where each sequence starts in [steps, lanes], flattened, and that shape. A gap follows each sequence."""
+    waiting = sorted((length + 1, index) for index, length in enumerate(lengths))
+    total, longest = sum(lengths) + len(lengths), waiting[-1][0]
+    lanes = -(-total // longest)
     lanes -= lanes % 8 * (lanes > 16)  # sizes are rounded so that they recur, since each needs kernels of its own
-    free, starts = [(1, lane) for lane in range(lanes)], [0] * len(lengths)
-    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
-        step, lane = free[0]
-        starts[index] = step * lanes + lane
-        heapq.heapreplace(free, (step + lengths[index] + 1, lane))
-    steps = max(free)[0]
-    return torch.tensor(starts), lanes, steps + -steps % 4
+    steps = max(longest, -(-total // lanes))
+    steps += -steps % 4
+    while (starts := _fill(waiting, lanes, steps)) is None:
+        steps += 4
+    return torch.tensor(starts), lanes, steps
+
+
+def _fill(waiting: list[tuple[int, int]], lanes: int, steps: int) -> list[int] | None:
+    """Each lane in turn takes the longest sequences that still fit. Return their starts, if all found room."""
+    waiting, starts = list(waiting), [0] * len(waiting)
+    for lane in range(lanes):
+        step = 0
+        while fitting := bisect(waiting, (steps - step, len(starts))):
+            length, index = waiting.pop(fitting - 1)
+            starts[index], step = step * lanes + lane, step + length
+    return None if waiting else starts

@@ -12,21 +12,26 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 Use = list[Tensor]
+Map = Callable[[Tensor], Tensor]
 Settle = Callable[[list[Use]], tuple[Tensor | None, ...]]
 
 
 class Postponed:
-    """Compute with detached copies of `tensors` and `note` each result. `settle` turns the uses into gradients."""
+    """Products with detached copies of `tensors`, whose gradients `settle` makes from all the uses at once."""
 
     def __init__(self, settle: Settle, *tensors: Tensor | None) -> None:
         self._uses: dict[int, list[Use]] = defaultdict(list)  # for each backward pass
         self._link = _Settling.apply(settle, self._uses, *tensors)
 
-    def note(self, result: Tensor, *use: Tensor | None) -> Tensor:
-        """Return the result. `settle` will get this use, with the result's gradient in place of None."""
-        if not (self._link.requires_grad and torch.is_grad_enabled()):
-            return result
-        return _Noting.apply(result, self._link, self._uses, [None if part is None else part.detach() for part in use])
+    def times(self, factor: Tensor, forward: Map, backward: Map, *use: Tensor | None) -> Tensor:
+        """Return `forward(factor)`. `backward` turns that result's gradient into the factor's.
+
+        `settle` will get this use, with the result's gradient in place of None.
+        """
+        if not torch.is_grad_enabled():
+            return forward(factor.detach())
+        kept = [None if part is None else part.detach() for part in use] if self._link.requires_grad else []
+        return _Using.apply(factor, self._link, self._uses, forward, backward, kept)
 
 
 class _Settling(torch.autograd.Function):
@@ -42,16 +47,18 @@ class _Settling(torch.autograd.Function):
         return None, None, *ctx.settle(ctx.uses.pop(torch._C._current_graph_task_id()))
 
 
-class _Noting(torch.autograd.Function):
+class _Using(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, result: Tensor, link: Tensor, uses: dict[int, list[Use]], use: list[Any]) -> Tensor:
-        ctx.uses = uses
+    def forward(
+        ctx: Any, factor: Tensor, link: Tensor, uses: dict[int, list[Use]], forward: Map, backward: Map, use: list[Any]
+    ) -> Tensor:
+        ctx.uses, ctx.to_factor = uses, backward
         ctx.save_for_backward(*use)
-        return result.detach()
+        return forward(factor.detach()).detach()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        use = [gradient if part is None else part for part in ctx.saved_tensors]
-        ctx.uses[torch._C._current_graph_task_id()].append(use)
-        return gradient, None, None, None
+        if use := [gradient if part is None else part for part in ctx.saved_tensors]:
+            ctx.uses[torch._C._current_graph_task_id()].append(use)
+        return ctx.to_factor(gradient) if ctx.needs_input_grad[0] else None, None, None, None, None, None
