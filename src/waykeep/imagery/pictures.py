@@ -38,7 +38,7 @@ def read_image(path: Path) -> Tensor:
 
 
 def as_picture(image: Tensor) -> Image.Image:
-    return Image.fromarray(image.permute(1, 2, 0).cpu().numpy())
+    return Image.fromarray(np.dstack(list(image.cpu().numpy())))
 
 
 def write_picture(path: Path, picture: Image.Image) -> None:

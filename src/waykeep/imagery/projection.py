@@ -90,4 +90,6 @@ def _rays(rotation: Tensor, camera: Camera) -> Iterator[Tensor]:
 
 
 def _sample(image: Tensor, grid: Tensor, mode: str) -> Tensor:
-    return as_bytes(F.grid_sample(image.expand(len(grid), -1, -1, -1), grid, mode, "border", align_corners=False))
+    rows = grid.flatten(0, 1)[:, None]  # a CPU's threads share out only the batch, and one view fills `grid`
+    sampled = F.grid_sample(image.expand(len(rows), -1, -1, -1), rows, mode, "border", align_corners=False)
+    return as_bytes(sampled).view(*grid.shape[:2], len(image), -1).transpose(1, 2)
