@@ -25,9 +25,10 @@ from waykeep.rollout.loop import rollout
 from waykeep.training.objectives import imitation_loss
 
 
-@pytest.fixture(params=[False, True][: 1 + torch.backends.mkldnn.is_available()], ids=lambda on: f"onednn={on}")
+@pytest.fixture(params=["plain", "turned", "onednn"][: 2 + torch.backends.mkldnn.is_available()])
 def kernels(request, monkeypatch):
-    monkeypatch.setattr(products, "prefers_onednn", lambda dtype, few_rows=False: request.param)
+    monkeypatch.setattr(products, "prefers_onednn", lambda dtype: request.param == "onednn")
+    monkeypatch.setattr(products, "prefers_turned", lambda dtype: request.param == "turned")
 
 
 def recur(apply, start):
