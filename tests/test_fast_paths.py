@@ -209,6 +209,19 @@ def test_attention_is_torchs_own_on_short_and_long_rows(length, rough):
     assert_close(quick[mask], attention.norm(padded + attention.out(mixed))[mask], atol=0.03 if rough else 1e-5, rtol=0)
 
 
+def test_attention_that_gives_its_scores_has_the_fused_kernels_gradients():
+    torch.manual_seed(0)
+    attention = Attention(HamtConfig(width=12, heads=3)).eval()
+    asking, told = (Layout(torch.arange(n) < torch.tensor([[2], [n]]), rounded=True) for n in (3, 11))
+    tokens, words, direction = asking.pack(torch.randn(2, 3, 12)), told.pack(torch.randn(2, 11, 12)), torch.randn(12)
+
+    def gradients(attend):
+        outputs = attend(tokens, asking, attention.keys(words, told))
+        return torch.autograd.grad((outputs @ direction).square().sum(), list(attention.parameters()))
+
+    assert_close(gradients(lambda *inputs: attention.with_scores(*inputs)[0]), gradients(attention))
+
+
 def test_the_strongest_value_of_each_row_may_be_negative():
     layout, packed = Layout(torch.arange(3) < torch.tensor([[3], [1]])), torch.tensor([[-3.0], [2], [1], [-5]])
     strongest = layout.strongest(packed.requires_grad_())

@@ -50,6 +50,20 @@ class Keys(NamedTuple):
         return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
 
 
+class _Scores(torch.autograd.Function):
+    """`queries @ keys.mT`. Autograd would leave the keys' gradient transposed, and so very slow to add to."""
+
+    @staticmethod
+    def forward(ctx: Any, queries: Tensor, keys: Tensor) -> Tensor:
+        ctx.save_for_backward(queries, keys)
+        return queries @ keys.mT
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        queries, keys = ctx.saved_tensors
+        return gradient @ keys, gradient.mT @ queries
+
+
 class Attention(nn.Module):
     """Attention with its residual and layer norm. Keys are made apart, so that those of a text are made once."""
 
@@ -90,7 +104,7 @@ class Attention(nn.Module):
         return self._plainly(tokens, layout, keys, self.queries(tokens, layout))
 
     def _plainly(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor) -> tuple[Tensor, Tensor]:
-        scores = torch.add(keys.bias, queries @ keys.keys.mT, alpha=queries.shape[-1] ** -0.5)
+        scores = torch.add(keys.bias, _Scores.apply(queries, keys.keys), alpha=queries.shape[-1] ** -0.5)
         return self._finish(tokens, layout, self.drop_weights(scores.softmax(-1)) @ keys.values), scores
 
     def for_few(self, queries: Tensor, narrow: Layout, tokens: Tensor, layout: Layout) -> Tensor:
