@@ -1,6 +1,7 @@
 """The EnvDrop follower (Tan et al. 2019): an instruction encoder and an attentive LSTM decoder."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
 from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.layout import Layout, lay_out
+from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear, linear, once
 from waykeep.agents.lstm import BiLstm, lstm_step
 from waykeep.agents.transformer import TextEncoder, TransformerConfig
@@ -101,8 +102,9 @@ class EnvDrop(RecurrentFollower):
         self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
-    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
-        layout = lay_out(mask)
+    def begin(self, instructions: Sequence[str]) -> _Memory:
+        ids, mask = self.tokenize(instructions)
+        layout = Layout(mask)
         context, attended, cell = self.reader(ids, layout)
         return _Memory(Context.of(context, layout), attended, cell)
 

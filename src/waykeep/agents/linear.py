@@ -1,4 +1,4 @@
-"""Linear layers for weights that every step of a walk uses. On a CPU, small float32 ones are torch's own."""
+"""Linear layers whose large products are quick on a CPU. Small float32 ones, and all elsewhere, are torch's own."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,6 @@ from torch.nn import functional as F
 
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.products import packed, product, spare_rows
-from waykeep.shapes import shapes_are_fixed
 
 T = TypeVar("T")
 
@@ -44,18 +43,12 @@ def once(key: Hashable, make: Callable[[], T]) -> T:
 
 
 def is_large(weight: Tensor) -> bool:
-    return weight.numel() >= _LARGE
-
-
-def working_dtype(like: Tensor) -> torch.dtype:
-    """Return the type that autocast would give this tensor's products."""
-    device = like.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
+    return weight.is_cpu and weight.numel() >= _LARGE
 
 
 def _is_plain(weight: Tensor) -> bool:
     """In bfloat16, even small products are oneDNN's, so their rows need rounding too."""
-    return not (shapes_are_fixed() or (weight.is_cpu and (is_large(weight) or torch.is_autocast_enabled("cpu"))))
+    return not (is_large(weight) or (weight.is_cpu and torch.is_autocast_enabled("cpu")))
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -88,7 +81,7 @@ def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Ten
 class _Prepared:
     def __init__(self, weights: list[Tensor], biases: list[Tensor]) -> None:
         self._weights, self._biases = weights, biases
-        self._dtype = working_dtype(weights[0])
+        self._dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
         self._bias = self._cast(biases) if biases else None
         self._is_reused = False
 
@@ -122,7 +115,7 @@ class _Prepared:
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
-    if uses[0][0].is_cpu and (spare := spare_rows(sum(len(gradient) for gradient, _ in uses))):
+    if spare := spare_rows(sum(len(gradient) for gradient, _ in uses)):
         uses = [*uses, [part.new_zeros(spare, part.shape[1]) for part in uses[0]]]
     gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
     return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

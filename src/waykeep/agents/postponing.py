@@ -19,7 +19,7 @@ Settle = Callable[[list[Use]], tuple[Tensor | None, ...]]
 class Postponed:
     """Products with detached copies of `tensors`, whose gradients `settle` makes from all the uses at once."""
 
-    def __init__(self, settle: Settle, *tensors: Tensor) -> None:
+    def __init__(self, settle: Settle, *tensors: Tensor | None) -> None:
         self._uses: dict[int, list[Use]] = defaultdict(list)  # for each backward pass
         self._link = _Settling.apply(settle, self._uses, *tensors)
 
@@ -38,9 +38,9 @@ class _Settling(torch.autograd.Function):
     """Autograd reaches this only after every use that it links to."""
 
     @staticmethod
-    def forward(ctx: Any, settle: Settle, uses: dict[int, list[Use]], *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, settle: Settle, uses: dict[int, list[Use]], *tensors: Tensor | None) -> Tensor:
         ctx.settle, ctx.uses = settle, uses
-        return tensors[0].new_empty(0)
+        return torch.empty(0)
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:

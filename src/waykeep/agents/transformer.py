@@ -45,8 +45,9 @@ class Keys(NamedTuple):
     values: Tensor
     bias: Tensor  # [rows, 1, 1, places], −∞ at padding
 
-    def then(self, other: "Keys", bias: Tensor) -> "Keys":
-        return Keys(torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2), bias)
+    def then(self, other: "Keys") -> "Keys":
+        keys, values = torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2)
+        return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
 
 
 class _Scores(torch.autograd.Function):
@@ -74,7 +75,7 @@ class Attention(nn.Module):
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
     def _project(self, tokens: Tensor, layout: Layout, *layers: Linear) -> Sequence[Tensor]:
-        return layout.by_head(side_by_side(layers, tokens).view(len(tokens), len(layers), self.heads, -1))
+        return layout.by_head(side_by_side(layers, tokens).view(len(tokens), len(layers), self.heads, -1)).unbind()
 
     def keys(self, tokens: Tensor, layout: Layout) -> Keys:
         keys, values = self._project(tokens, layout, self.key, self.value)
