@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -17,7 +17,6 @@ from platformdirs import user_cache_path
 
 from waykeep.errors import InputError
 
-T = TypeVar("T")
 PathLike = str | os.PathLike[str]
 
 
@@ -114,7 +113,7 @@ def read_lines(path: Path) -> Iterator[tuple[str, str]]:
                 yield f"{path}, line {number}", line.rstrip("\n")
 
 
-def parse_json(text: str | msgspec.Raw, shape: type[T], place: object) -> T:
+def parse_json[T](text: str | msgspec.Raw, shape: type[T], place: object) -> T:
     try:
         return msgspec.json.decode(text, type=shape, strict=False)
     except msgspec.ValidationError as error:
@@ -123,7 +122,7 @@ def parse_json(text: str | msgspec.Raw, shape: type[T], place: object) -> T:
         raise InputError(f"{place}: not valid JSON ({error}). If it was downloaded, download it again.") from error
 
 
-def read_json(path: Path, shape: type[T]) -> T:
+def read_json[T](path: Path, shape: type[T]) -> T:
     return parse_json(read_text(path), shape, path)
 
 
@@ -189,7 +188,7 @@ class _Versioned(msgspec.Struct):
     format: int
 
 
-def read_versioned(path: Path, shape: type[T], known: int) -> T:
+def read_versioned[T](path: Path, shape: type[T], known: int) -> T:
     """Read one of our own JSON files, unless a later release wrote it."""
     text = read_text(path)
     check_format(path, parse_json(text, _Versioned, path).format, known)

@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
-from typing import Generic, TypeVar
 
 from waykeep.errors import InputError
 
-T = TypeVar("T")
 
-
-class Catalogue(Mapping[str, T], Generic[T]):
+class Catalogue[T](Mapping[str, T]):
     """Our own, those that installed packages offer in the entry-point group `waykeep.<kind>s`, and registered ones."""
 
     def __init__(self, kind: str, own: Mapping[str, T]) -> None:

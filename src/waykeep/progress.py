@@ -5,9 +5,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -36,7 +33,7 @@ class Meter:
             note(f"{self.what}: {self.done:,}" + (f" of {self.total:,}, {remaining} remaining" if self.total else ""))
 
 
-def track(items: Sequence[T], what: str) -> Iterator[T]:
+def track[T](items: Sequence[T], what: str) -> Iterator[T]:
     """Yield the items under a bar on a terminal, and else under a meter."""
     if sys.stderr.isatty() and speaks():
         from rich import console, markup, progress

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +14,6 @@ from torch import distributed as dist
 
 from waykeep import files
 from waykeep.errors import InputError
-
-T = TypeVar("T")
 
 _PATIENCE = timedelta(days=1)  # one process may finish its scans long before another
 _alone = False
@@ -64,12 +62,12 @@ def check_batch(key: str, batch: int) -> None:
         )
 
 
-def share(items: Sequence[T]) -> Sequence[T]:
+def share[T](items: Sequence[T]) -> Sequence[T]:
     """Return this process's part: every nth item."""
     return items[rank() :: size()]
 
 
-def reunite(mine: Sequence[T]) -> list[T]:
+def reunite[T](mine: Sequence[T]) -> list[T]:
     """Undo `share`: return every process's items in their first order."""
     if size() == 1:
         return list(mine)
@@ -78,7 +76,7 @@ def reunite(mine: Sequence[T]) -> list[T]:
     return [parts[index % size()][index // size()] for index in range(sum(map(len, parts)))]
 
 
-def agreed(value: T) -> T:
+def agreed[T](value: T) -> T:
     """Return the leader's value. Everyone waits for everyone."""
     return reunite([value])[0]
 
@@ -104,7 +102,7 @@ def mean(value: Tensor) -> Tensor:
     return total / size()
 
 
-def mean_gradient(parameters: Iterable[T], gradient: dict[Any, Tensor]) -> dict[Any, Tensor]:
+def mean_gradient[T](parameters: Iterable[T], gradient: dict[Any, Tensor]) -> dict[Any, Tensor]:
     """Average a gradient in one all-reduce. An entry stays missing only if every process lacks it."""
     if size() == 1:
         return gradient

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,6 @@ from waykeep.world.paths import padded
 from waykeep.world.simulator import Observation
 
 Memory = Any  # tensors with one row per episode, in any nest of tuples and lists
-T = TypeVar("T")
 
 
 class Decision(NamedTuple):
@@ -31,7 +30,7 @@ class KnownWalk(NamedTuple):
     live: Tensor  # [episodes, steps]; `live.T.nonzero()` lists each row's step and episode
 
 
-def select(memory: T, rows: Tensor) -> T:
+def select[T](memory: T, rows: Tensor) -> T:
     """Return these rows of every tensor in a memory."""
     if isinstance(memory, Tensor):
         return memory.index_select(0, rows)  # type: ignore[return-value]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,8 +12,6 @@ from torch.nn import functional as F
 
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.products import packed, product, spare_rows
-
-T = TypeVar("T")
 
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
 _derived: ContextVar[dict[Hashable, Any]] = ContextVar("derived")
@@ -34,7 +32,7 @@ def steady_weights() -> Iterator[None]:
         _derived.reset(token)
 
 
-def once(key: Hashable, make: Callable[[], T]) -> T:
+def once[T](key: Hashable, make: Callable[[], T]) -> T:
     """Return what `make` derives from some weights. It is made once for as long as they are steady."""
     derived = _derived.get({})
     if key not in derived:

@@ -37,7 +37,7 @@ class RandR(Method):
             self.memory.admit(self.shuffled(episodes))
 
     def shuffled(self, episodes: Sequence[Episode]) -> list[Episode]:
-        return [episodes[index] for index in self._admission().permutation(len(episodes))]
+        return [episodes[index] for index in self._admission().permutation(len(episodes)).tolist()]
 
     def _admission(self) -> np.random.Generator:
         return stream(self.learner.seed, "admission", len(self.memory.shelves))

@@ -74,7 +74,7 @@ def _matrices(rows: Sequence[Row], metric: str) -> Figure:
         axes.set(xlabel="domain, in the order learnt", ylabel="after stage")
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        for stage, domain in np.argwhere(np.isfinite(matrix) & (domains <= 8)):
+        for stage, domain in np.argwhere(np.isfinite(matrix) & (domains <= 8)).tolist():
             value = matrix[stage, domain]
             colour = "black" if value > (low + high) / 2 else "white"
             axes.text(domain + 1, stage + 1, f"{value:.0f}", ha="center", va="center", color=colour, fontsize=9)

@@ -27,7 +27,7 @@ class Extent(NamedTuple):
     def of(cls, graph: Graph, episodes: Sequence[Episode]) -> "Extent":
         """Return the range of the middle 90% of some episodes."""
         paths = locate(graph, episodes, [episode.path for episode in episodes])
-        fewest, most = np.quantile(paths.sizes.cpu() - 1, [0.05, 0.95], method="nearest").tolist()
+        fewest, most = map(int, np.quantile(paths.sizes.cpu() - 1, [0.05, 0.95], method="nearest"))
         return cls(max(1, fewest), max(1, most), float(np.quantile(paths.metres(graph).cpu(), 0.05)))
 
 
