@@ -16,6 +16,7 @@ from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.imagery.pictures import read_image
 from waykeep.speaker.narrator import Narrator
+from waykeep.weights import read_weights
 from waykeep.world.features import FeatureStore, Panorama, write_variant
 from waykeep.world.graph import Graph
 from waykeep.world.scans import Scan, write_scan
@@ -84,7 +85,7 @@ def test_style_networks(data, oracle, tmp_path):
     network.predictor.use_statistics("stored")
     close(network.predictor(image)[0], golden["predicted_eval"])
 
-    painters = torch.load(data / "style/checkpoint_embeddings.pth", weights_only=True)
+    painters = read_weights(data / "style/checkpoint_embeddings.pth")
     deviations = network.styles(torch.eye(100)) - painters["pbn_embedding_mean"]
     close(deviations.T @ deviations, painters["pbn_embedding_covariance"])
 

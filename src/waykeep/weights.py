@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from waykeep.errors import InputError, some
 from waykeep.progress import note
+from waykeep.unzipped import is_unzipped, load_unzipped
 
 Entries = dict[str, Tensor]
 Rules = list[tuple[str, str]]  # a pattern for the start of one of our names, and what the original calls that
@@ -23,7 +24,7 @@ _BUFFERS = ("position_ids", "token_type_ids")  # constants that some versions of
 def read_weights(path: Path) -> Entries:
     """Return a file's tensors by name. A checkpoint's modules prefix their entries, and optimisers are left out."""
     try:
-        loaded = torch.load(path, map_location="cpu", weights_only=True)
+        loaded = load_unzipped(path) if is_unzipped(path) else torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise InputError(
             f"{path}: it is damaged, or holds Python objects besides tensors, which could run code and are never "
