@@ -29,6 +29,12 @@ def test_every_kind_of_tensor_comes_back(tmp_path):
     torch.testing.assert_close(load_unzipped(saved(tmp_path / "old.pt", checkpoint)), checkpoint, rtol=0, atol=0)
 
 
+@pytest.mark.skipif(torch.__version__ >= "2.16", reason="this torch cannot read the format safely")
+def test_the_released_style_statistics_are_what_torch_reads(data):
+    path = data / "style/checkpoint_embeddings.pth"
+    torch.testing.assert_close(load_unzipped(path), torch.load(path, weights_only=True), rtol=0, atol=0)
+
+
 def test_it_runs_no_code(tmp_path):
     class Maker:
         def __reduce__(self):

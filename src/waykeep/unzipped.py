@@ -1,4 +1,4 @@
-"""Checkpoints from before torch 1.6, as the papers' are. Torch 2.16 opens them only by letting them run code.
+"""Checkpoints from before torch 1.6. Torch 2.16 opens them only by letting them run code.
 
 Such a file is five pickles: a magic number, a version, facts about the writer, the checkpoint, and the keys of its
 storages. Each storage follows, as a count and little-endian values.
