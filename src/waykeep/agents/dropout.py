@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from waykeep.agents.remaking import remaking
+
 _LEVELS = 2**8
 _FEW = 8192  # below this many values, torch's own is as quick
 
@@ -25,11 +27,12 @@ class Dropout(nn.Dropout):
             return F.dropout(values, self.p)
         bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 8 + 2)
         dropped = min(int(self.p * _LEVELS + int(bits[-1]) / 2**64), _LEVELS - 1)
-        kept = bits.view(np.uint8)[: values.numel()] >= dropped
-        mask = torch.from_numpy(kept.view(np.uint8)).view(values.shape).to(values.dtype)
-        scale = _LEVELS / (_LEVELS - dropped)
+        kept = torch.from_numpy((bits.view(np.uint8)[: values.numel()] >= dropped).view(np.uint8)).view(values.shape)
+        scale, dtype = _LEVELS / (_LEVELS - dropped), values.dtype
         if values.requires_grad:
-            return values * mask.mul_(scale)
+            with remaking() as remade:
+                return values * remade(lambda: kept.to(dtype).mul_(scale))
+        mask = kept.to(dtype)
         return torch.addcmul(mask.new_zeros(()), mask, values, value=scale, out=mask)  # one pass over large features
 
 

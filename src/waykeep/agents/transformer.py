@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -14,6 +15,7 @@ from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.layout import Layout, as_bias
 from waykeep.agents.linear import Linear, side_by_side
+from waykeep.agents.remaking import Remade, remaking
 from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
@@ -45,8 +47,8 @@ class Keys(NamedTuple):
     values: Tensor
     bias: Tensor  # [rows, 1, 1, places], −∞ at padding
 
-    def then(self, other: "Keys") -> "Keys":
-        keys, values = torch.cat([self.keys, other.keys], 2), torch.cat([self.values, other.values], 2)
+    def then(self, other: "Keys", remade: Remade) -> "Keys":
+        keys, values = (remade(partial(torch.cat, pair, 2)) for pair in zip(self[:2], other[:2], strict=True))
         return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
 
 
@@ -141,7 +143,10 @@ class Layer(nn.Module):
         return self.feed_forward(self.attention(tokens, layout, keys, queries))
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
-        return self.slot(self.norm(tokens + self.drop(self.shrink(F.gelu(self.expand(tokens))))))
+        expanded = self.expand(tokens)
+        with remaking() as remade:
+            change = self.shrink(remade(partial(F.gelu, expanded)))
+        return self.slot(self.norm(tokens + self.drop(change)))
 
 
 class CrossLayer(nn.Module):
