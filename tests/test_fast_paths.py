@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from waykeep import products
-from waykeep.agents import linear
+from waykeep.agents import linear, postponing
 from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.dropout import Dropout
@@ -31,6 +31,12 @@ def kernels(request, monkeypatch):
     monkeypatch.setattr(products, "prefers_turned", lambda dtype: request.param == "turned")
 
 
+@pytest.fixture(params=["at the end", "on the way"])
+def settling(request, monkeypatch):
+    if request.param == "on the way":
+        monkeypatch.setattr(postponing, "_MOST_ROWS", 5)
+
+
 def recur(apply, start):
     """Use a layer once without gradients, then at three steps with ever fewer rows, and once for nothing."""
     with torch.no_grad():
@@ -44,7 +50,7 @@ def recur(apply, start):
 
 
 @pytest.mark.parametrize("bias", [True, False])
-def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, kernels):
+def test_a_layer_used_at_every_step_gets_the_whole_gradient(bias, kernels, settling):
     layer, start = Linear(512, 512, bias), torch.randn(6, 3, 512, requires_grad=True)
     wanted = [start, *layer.parameters()]
     plain = recur(lambda values: F.linear(values, layer.weight, layer.bias), start)
@@ -116,7 +122,7 @@ def test_the_lstm_in_bfloat16_stays_near_float32():
         assert (rough - exact).norm() < 0.02 * exact.norm()
 
 
-def test_bfloat16_products_leave_float32_gradients():
+def test_bfloat16_products_leave_float32_gradients(settling):
     layer, start = Linear(512, 512), torch.randn(6, 512)
     [exact] = torch.autograd.grad(recur(layer, start), layer.weight)
     with torch.autocast("cpu", torch.bfloat16), steady_weights():
@@ -145,7 +151,7 @@ def test_joined_layers_learn_after_a_use_without_gradients():
     assert_close(torch.autograd.grad(joined.sum(), layers[1].weight)[0], values.sum(0).expand(2, -1))
 
 
-def test_attending_at_every_step_gives_the_tokens_their_whole_gradient():
+def test_attending_at_every_step_gives_the_tokens_their_whole_gradient(settling):
     tokens, first = torch.randn(5, 7, 7, requires_grad=True), torch.randn(5, 7, requires_grad=True)
     mask = torch.arange(7) < torch.tensor([7, 2, 5, 1, 4])[:, None]
 

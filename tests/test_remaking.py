@@ -9,7 +9,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 from waykeep.agents import dropout, linear
-from waykeep.agents.remaking import remaking
+from waykeep.agents.remaking import remade, remaking
 from waykeep.conformance.agents import varied_episodes
 from waykeep.data.batches import Batch
 from waykeep.rollout.loop import rollout
@@ -18,7 +18,7 @@ from waykeep.training.objectives import imitation_loss
 
 def test_a_remade_tensor_is_freed_and_its_views_come_back():
     values, weight = torch.randn(4, 6, requires_grad=True), torch.randn(4, 2, requires_grad=True)
-    with remaking() as remade:
+    with remaking():
         large = remade(lambda: values.repeat(1, 2))
         loss = (large[:, 3:].T @ weight).exp().sum()
     storage = StorageWeakRef(large.untyped_storage())

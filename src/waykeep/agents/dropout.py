@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from waykeep.agents.remaking import remaking
+from waykeep.agents.remaking import remade, remaking
 
 _LEVELS = 2**8
 _FEW = 8192  # below this many values, torch's own is as quick
@@ -20,7 +21,8 @@ class Dropout(nn.Dropout):
     So a call drops a whole number of 256ths. The rate is rounded up or down at random, and is exact on average.
     """
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, are_saved: bool = False) -> Tensor:
+        """`are_saved` says that autograd keeps the values anyway, so that the result can be made again from them."""
         if not self.training or not self.p:
             return values
         if values.device.type != "cpu" or values.numel() < _FEW:
@@ -28,12 +30,18 @@ class Dropout(nn.Dropout):
         bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(values.numel() // 8 + 2)
         dropped = min(int(self.p * _LEVELS + int(bits[-1]) / 2**64), _LEVELS - 1)
         kept = torch.from_numpy((bits.view(np.uint8)[: values.numel()] >= dropped).view(np.uint8)).view(values.shape)
-        scale, dtype = _LEVELS / (_LEVELS - dropped), values.dtype
+        scale = _LEVELS / (_LEVELS - dropped)
         if values.requires_grad:
-            with remaking() as remade:
-                return values * remade(lambda: kept.to(dtype).mul_(scale))
-        mask = kept.to(dtype)
+            masked = partial(_masked, values, kept, scale)
+            return remade(masked) if are_saved else masked()
+        mask = kept.to(values.dtype)
         return torch.addcmul(mask.new_zeros(()), mask, values, value=scale, out=mask)  # one pass over large features
+
+
+def _masked(values: Tensor, kept: Tensor, scale: float) -> Tensor:
+    dtype = values.dtype  # so that the mask's maker does not hold on to the values
+    with remaking():
+        return values * remade(lambda: kept.to(dtype).mul_(scale))
 
 
 class FeatureDropout(Dropout):

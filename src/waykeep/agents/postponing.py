@@ -5,6 +5,7 @@ Autograd would write a whole gradient at each step and add them up, which costs 
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,15 +14,17 @@ from torch.autograd.function import once_differentiable
 
 Use = list[Tensor]
 Map = Callable[[Tensor], Tensor]
-Settle = Callable[[list[Use]], tuple[Tensor | None, ...]]
+Settle = Callable[[list[Use]], tuple[Tensor, ...]]
+
+_MOST_ROWS = 4096  # that wait to be settled; more would make the product no quicker, and hold their memory
 
 
 class Postponed:
-    """Products with detached copies of `tensors`, whose gradients `settle` makes from all the uses at once."""
+    """Products with detached copies of `tensors`, whose gradients `settle` makes from many uses at once."""
 
-    def __init__(self, settle: Settle, *tensors: Tensor | None) -> None:
-        self._uses: dict[int, list[Use]] = defaultdict(list)  # for each backward pass
-        self._link = _Settling.apply(settle, self._uses, *tensors)
+    def __init__(self, settle: Settle, *tensors: Tensor) -> None:
+        self._tabs: dict[int, _Tab] = defaultdict(partial(_Tab, settle, tensors[0].dtype))  # for each backward pass
+        self._link = _Settling.apply(self._tabs, *tensors)
 
     def times(self, factor: Tensor, forward: Map, backward: Map, *use: Tensor | None) -> Tensor:
         """Return `forward(factor)`. `backward` turns that result's gradient into the factor's.
@@ -31,28 +34,48 @@ class Postponed:
         if not torch.is_grad_enabled():
             return forward(factor.detach())
         kept = [None if part is None else part.detach() for part in use] if self._link.requires_grad else []
-        return _Using.apply(factor, self._link, self._uses, forward, backward, kept)
+        return _Using.apply(factor, self._link, self._tabs, forward, backward, kept)
+
+
+class _Tab:
+    """The uses that a backward pass has reached, and the gradients of those already settled."""
+
+    def __init__(self, settle: Settle, dtype: torch.dtype) -> None:
+        self._settle, self._dtype = settle, dtype
+        self._uses: list[Use] = []
+        self._gradients: list[Tensor] = []
+
+    def add(self, use: Use) -> None:
+        self._uses.append(use)
+        if sum(len(waiting[0]) for waiting in self._uses) >= _MOST_ROWS:
+            self.settled()
+
+    def settled(self) -> list[Tensor]:
+        if self._uses:
+            parts, self._uses = self._settle(self._uses), []
+            self._gradients = [*map(Tensor.add_, self._gradients, parts)] or [part.to(self._dtype) for part in parts]
+        return self._gradients
 
 
 class _Settling(torch.autograd.Function):
     """Autograd reaches this only after every use that it links to."""
 
     @staticmethod
-    def forward(ctx: Any, settle: Settle, uses: dict[int, list[Use]], *tensors: Tensor | None) -> Tensor:
-        ctx.settle, ctx.uses = settle, uses
+    def forward(ctx: Any, tabs: dict[int, _Tab], *tensors: Tensor) -> Tensor:
+        ctx.tabs = tabs
         return torch.empty(0)
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:
-        return None, None, *ctx.settle(ctx.uses.pop(torch._C._current_graph_task_id()))
+        return None, *ctx.tabs.pop(torch._C._current_graph_task_id()).settled()
 
 
 class _Using(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, factor: Tensor, link: Tensor, uses: dict[int, list[Use]], forward: Map, backward: Map, use: list[Any]
+        ctx: Any, factor: Tensor, link: Tensor, tabs: dict[int, _Tab], forward: Map, backward: Map, use: list[Any]
     ) -> Tensor:
-        ctx.uses, ctx.to_factor = uses, backward
+        ctx.tabs, ctx.to_factor = tabs, backward
         ctx.save_for_backward(*use)
         return forward(factor.detach()).detach()
 
@@ -60,5 +83,5 @@ class _Using(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         if use := [gradient if part is None else part for part in ctx.saved_tensors]:
-            ctx.uses[torch._C._current_graph_task_id()].append(use)
+            ctx.tabs[torch._C._current_graph_task_id()].add(use)
         return ctx.to_factor(gradient) if ctx.needs_input_grad[0] else None, None, None, None, None, None

@@ -15,7 +15,7 @@ from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.layout import Layout, as_bias
 from waykeep.agents.linear import Linear, side_by_side
-from waykeep.agents.remaking import Remade, remaking
+from waykeep.agents.remaking import remade, remaking
 from waykeep.settings import Positive, Rate
 
 EMBEDDING_SCALE = 0.05
@@ -47,7 +47,7 @@ class Keys(NamedTuple):
     values: Tensor
     bias: Tensor  # [rows, 1, 1, places], −∞ at padding
 
-    def then(self, other: "Keys", remade: Remade) -> "Keys":
+    def then(self, other: "Keys") -> "Keys":
         keys, values = (remade(partial(torch.cat, pair, 2)) for pair in zip(self[:2], other[:2], strict=True))
         return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
 
@@ -106,8 +106,10 @@ class Attention(nn.Module):
         return self._plainly(tokens, layout, keys, self.queries(tokens, layout))
 
     def _plainly(self, tokens: Tensor, layout: Layout, keys: Keys, queries: Tensor) -> tuple[Tensor, Tensor]:
-        scores = torch.add(keys.bias, _Scores.apply(queries, keys.keys), alpha=queries.shape[-1] ** -0.5)
-        return self._finish(tokens, layout, self.drop_weights(scores.softmax(-1)) @ keys.values), scores
+        with remaking():
+            scores = torch.add(keys.bias, _Scores.apply(queries, keys.keys), alpha=queries.shape[-1] ** -0.5)
+            mixed = self.drop_weights(scores.softmax(-1), are_saved=True) @ keys.values
+        return self._finish(tokens, layout, mixed), scores
 
     def for_few(self, queries: Tensor, narrow: Layout, tokens: Tensor, layout: Layout) -> Tensor:
         """Return `forward` for a few queries. It projects those back to the tokens' space, not every token forward."""
@@ -144,7 +146,7 @@ class Layer(nn.Module):
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
         expanded = self.expand(tokens)
-        with remaking() as remade:
+        with remaking():
             change = self.shrink(remade(partial(F.gelu, expanded)))
         return self.slot(self.norm(tokens + self.drop(change)))
 

@@ -13,7 +13,6 @@ from waykeep.agents.context import mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout
 from waykeep.agents.linear import Linear
-from waykeep.agents.remaking import remaking
 from waykeep.agents.transformer import CrossLayer, Keys, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
@@ -109,12 +108,9 @@ class VlnBert(RecurrentFollower):
         *layers, last = self.text.layers
         for layer, heard in zip(layers, words, strict=False):
             queries, keys = layer.attention.queries_and_keys(tokens, layout)
-            with remaking() as remade:  # or each step would keep its own copy of the words' keys
-                tokens = layer.attention(tokens, layout, keys.then(heard, remade), queries)
-            tokens = layer.feed_forward(tokens)
-        keys = last.attention.keys(tokens, layout)
-        with remaking() as remade:
-            state, scores = last.attention.with_scores(*layout.first(tokens), keys.then(words[-1], remade))
+            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(heard), queries))
+        keys = last.attention.keys(tokens, layout).then(words[-1])
+        state, scores = last.attention.with_scores(*layout.first(tokens), keys)
         scores, own = scores.mean(1)[:, 0], layout.bias.shape[3]
         return _Outcome(last.feed_forward(state), scores[:, own:], scores[:, 1:own])
 
