@@ -43,16 +43,18 @@ class _Tab:
     def __init__(self, settle: Settle, dtype: torch.dtype) -> None:
         self._settle, self._dtype = settle, dtype
         self._uses: list[Use] = []
+        self._rows = 0
         self._gradients: list[Tensor] = []
 
     def add(self, use: Use) -> None:
         self._uses.append(use)
-        if sum(len(waiting[0]) for waiting in self._uses) >= _MOST_ROWS:
+        self._rows += len(use[0])
+        if self._rows >= _MOST_ROWS:
             self.settled()
 
     def settled(self) -> list[Tensor]:
         if self._uses:
-            parts, self._uses = self._settle(self._uses), []
+            parts, self._uses, self._rows = self._settle(self._uses), [], 0
             self._gradients = [*map(Tensor.add_, self._gradients, parts)] or [part.to(self._dtype) for part in parts]
         return self._gradients
 
