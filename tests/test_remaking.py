@@ -9,7 +9,10 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing import assert_close
 
 from waykeep.agents import dropout, linear
+from waykeep.agents.hamt import HamtConfig
+from waykeep.agents.layout import Layout
 from waykeep.agents.remaking import remade, remaking
+from waykeep.agents.transformer import Layer
 from waykeep.conformance.agents import varied_episodes
 from waykeep.data.batches import Batch
 from waykeep.rollout.loop import rollout
@@ -53,3 +56,29 @@ def test_an_agents_gradients_are_those_of_keeping_everything(name, layers, world
     found = gradients()
     monkeypatch.setattr(torch.autograd.graph, "saved_tensors_hooks", lambda *_: nullcontext())
     assert_close(found, gradients(), rtol=0, atol=0)
+
+
+def test_a_layers_output_is_freed_once_the_next_has_read_it(monkeypatch):
+    monkeypatch.setattr(linear, "_LARGE", 0)
+    layer, layout = Layer(HamtConfig(width=8, heads=2, feed_forward=16)), Layout(torch.ones(2, 3, dtype=bool))
+    first = layer(torch.randn(6, 8), layout)
+    second, storage = layer(first, layout), StorageWeakRef(first.untyped_storage())
+    del first
+    assert second.requires_grad
+    assert storage.expired()
+
+
+def test_a_remade_tensor_that_is_changed_before_its_use_is_kept_as_it_is():
+    values, weight = torch.randn(3), torch.randn(3, requires_grad=True)
+    with remaking():
+        loss = remade(lambda: values * 2).add_(1) @ weight
+    assert_close(torch.autograd.grad(loss, weight)[0], values * 2 + 1)
+
+
+def test_changing_a_kept_tensor_is_an_error():
+    values, weight = torch.randn(3), torch.randn(3, requires_grad=True)
+    with remaking():
+        loss = values @ weight
+    values.add_(1)
+    with pytest.raises(RuntimeError, match="changed in place"):
+        loss.backward()

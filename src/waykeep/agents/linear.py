@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.postponing import Postponed, Use
+from waykeep.agents.remaking import remaking
 from waykeep.products import packed, product, spare_rows
 
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
@@ -109,7 +110,8 @@ class _Prepared:
         weight = self._packed if self._is_reused else self._plain  # one use does not repay packing
         self._is_reused = True
         forward, backward = partial(product, weight=weight, bias=self._bias), partial(product, weight=self._plain.T)
-        return self._gradient.times(inputs, forward, backward, None, inputs)
+        with remaking():
+            return self._gradient.times(inputs, forward, backward, None, inputs)
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:

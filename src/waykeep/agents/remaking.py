@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 _Make = Callable[[], Tensor]
-_makers: WeakKeyDictionary[torch.UntypedStorage, _Make] = WeakKeyDictionary()
+_makers: WeakKeyDictionary[torch.UntypedStorage, tuple[_Make, int]] = WeakKeyDictionary()  # with the version it makes
 
 
 def remade(make: _Make) -> Tensor:
-    """Return `make()`, which must be a new tensor with the same values each time, and is not to be changed."""
+    """Return `make()`, which must be a new tensor with the same values each time."""
     tensor = make()
-    _makers[tensor.untyped_storage()] = make
+    if not tensor.is_inference():
+        _makers[tensor.untyped_storage()] = make, tensor._version
     return tensor
 
 
@@ -24,8 +26,15 @@ def remaking() -> AbstractContextManager[None]:
 
 
 def _way_to_make(saved: Tensor) -> _Make:
-    if make := _makers.get(saved.untyped_storage()):
+    make, version = _makers.get(saved.untyped_storage(), (None, None))
+    if make and version == saved._version:
         view = saved.shape, saved.stride(), saved.storage_offset()
         return lambda: make().as_strided(*view)
-    kept = saved.detach()  # a node that held its own output would never be freed
-    return lambda: kept
+    return partial(_unchanged, saved.detach(), saved._version)  # a node that held its own output would never be freed
+
+
+def _unchanged(kept: Tensor, version: int) -> Tensor:
+    """Autograd skips this check of its own under hooks."""
+    if kept._version != version:
+        raise RuntimeError(f"a {list(kept.shape)} tensor that the backward pass needs was changed in place")
+    return kept
