@@ -38,7 +38,7 @@ def report(
     if not (paths or (predictions and out)):
         raise InputError("Give a run or sweep folder, or --predictions with --episodes and --out.")
     found, folder = sections(find_runs(paths)), Path(out) if out else paths[0]
-    albums = gather_walks(paths, predictions, episodes, data)
+    albums = gather_walks(found, predictions, episodes, data)
     parts = [_part(section, folder, _file_prefix(section) if len(found) > 1 else "") for section in found]
     parts += [{"title": album.title, "tables": [_saved(_predicted(album), folder)]} for album in albums if album.scores]
     for number, album in enumerate(albums, 1):
