@@ -13,7 +13,7 @@ from waykeep.agents.agent import select
 from waykeep.agents.context import Context
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt import HamtConfig
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import PackedLayout
 from waykeep.agents.linear import Linear, steady_weights
 from waykeep.agents.lstm import BiLstm, lstm_step
 from waykeep.agents.transformer import Attention
@@ -110,7 +110,7 @@ def test_dropout_has_its_rate_and_keeps_the_mean(rate):
 
 def test_the_lstm_in_bfloat16_stays_near_float32():
     torch.manual_seed(0)
-    lstm, layout = BiLstm(32, 64), Layout(torch.arange(40) < torch.tensor([40, 1, 9, 23, 5, 2])[:, None])
+    lstm, layout = BiLstm(32, 64), PackedLayout(torch.arange(40) < torch.tensor([40, 1, 9, 23, 5, 2])[:, None])
     tokens, results = torch.randn(80, 32), []
     for rough in False, True:
         with torch.autocast("cpu", torch.bfloat16, enabled=rough):
@@ -167,7 +167,9 @@ def test_attending_at_every_step_gives_the_tokens_their_whole_gradient(settling)
             loss = loss + query.square().sum()
         return torch.autograd.grad(loss, [tokens, first])
 
-    assert_close(gradients(Context.of(tokens[mask], Layout(mask)), Context.attend), gradients((tokens, mask), plainly))
+    assert_close(
+        gradients(Context.of(tokens[mask], PackedLayout(mask)), Context.attend), gradients((tokens, mask), plainly)
+    )
 
 
 def logits_and_gradient(agent, world, episodes):
@@ -203,7 +205,7 @@ def test_attention_is_torchs_own_on_short_and_long_rows(length, rough):
         Attention(HamtConfig(width=12, heads=3)).eval(),
         torch.arange(length) < torch.tensor([[2], [length]]),
     )
-    padded, layout = 3 * torch.randn(2, length, 12), Layout(mask, rounded=True)
+    padded, layout = 3 * torch.randn(2, length, 12), PackedLayout(mask, rounded=True)
     parts = (
         layer(padded).unflatten(2, (3, 4)).transpose(1, 2)
         for layer in (attention.query, attention.key, attention.value)
@@ -218,7 +220,7 @@ def test_attention_is_torchs_own_on_short_and_long_rows(length, rough):
 def test_attention_that_gives_its_scores_has_the_fused_kernels_gradients():
     torch.manual_seed(0)
     attention = Attention(HamtConfig(width=12, heads=3)).eval()
-    asking, told = (Layout(torch.arange(n) < torch.tensor([[2], [n]]), rounded=True) for n in (3, 11))
+    asking, told = (PackedLayout(torch.arange(n) < torch.tensor([[2], [n]]), rounded=True) for n in (3, 11))
     tokens, words, direction = asking.pack(torch.randn(2, 3, 12)), told.pack(torch.randn(2, 11, 12)), torch.randn(12)
 
     def gradients(attend):
@@ -229,7 +231,7 @@ def test_attention_that_gives_its_scores_has_the_fused_kernels_gradients():
 
 
 def test_the_strongest_value_of_each_row_may_be_negative():
-    layout, packed = Layout(torch.arange(3) < torch.tensor([[3], [1]])), torch.tensor([[-3.0], [2], [1], [-5]])
+    layout, packed = PackedLayout(torch.arange(3) < torch.tensor([[3], [1]])), torch.tensor([[-3.0], [2], [1], [-5]])
     strongest = layout.strongest(packed.requires_grad_())
     assert strongest.tolist() == [[2], [-5]]
     assert torch.autograd.grad(strongest.sum(), packed)[0].tolist() == [[0], [1], [0], [1]]

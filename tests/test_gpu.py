@@ -12,6 +12,7 @@ from waykeep.continual.catalogue import METHODS
 from waykeep.data.batches import Batch
 from waykeep.editing.style_network import StyleDesign, StyleNetwork
 from waykeep.imagery.encoders import image_encoder
+from waykeep.imagery.extraction import halved
 from waykeep.imagery.pictures import resize
 from waykeep.imagery.projection import Camera, from_skybox
 from waykeep.rollout.loop import rollout
@@ -56,8 +57,9 @@ def test_edits_and_back_translation_run(tmp_path):
     assert list(results.bleu) == list(results.splits)
 
 
+@pytest.mark.parametrize("half", [False, True])
 @torch.no_grad()
-def test_views_styles_and_features_are_the_cpus(tmp_path):
+def test_views_styles_and_features_are_the_cpus(half, tmp_path):
     from transformers import ViTConfig, ViTModel
 
     faces = resize(torch.randint(256, (6, 3, 16, 16), dtype=torch.uint8), (128, 128))
@@ -68,10 +70,12 @@ def test_views_styles_and_features_are_the_cpus(tmp_path):
     images = (views[12:16] / 255).contiguous(memory_format=torch.channels_last)
     images[0] = 0.9 + images[0] / 50  # a bare wall
     expected = network(images, styles)
-    painted = network.to(DEVICE)(images.to(DEVICE), styles.to(DEVICE))
+    with halved(there.device, half):
+        painted = network.to(DEVICE)(images.to(DEVICE), styles.to(DEVICE))
     assert (painted.cpu() - expected).abs().mean((1, 2, 3)).max() < 1 / 255
 
     ViTModel(ViTConfig(num_hidden_layers=2)).save_pretrained(tmp_path)
     expected = image_encoder(str(tmp_path))(views[:4])
-    found = image_encoder(str(tmp_path), device=DEVICE)(there[:4])
+    found = image_encoder(str(tmp_path), device=DEVICE, half=half)(there[:4])
+    assert found.dtype == torch.float32
     assert (found.cpu() - expected).norm() < 0.02 * expected.norm()

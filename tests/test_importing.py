@@ -13,7 +13,7 @@ from waykeep.agents.catalogue import AgentConfig
 from waykeep.agents.importing.checkpoints import load_checkpoint
 from waykeep.agents.importing.names import rules_for
 from waykeep.agents.importing.pretrained import from_pretraining, from_text_encoder
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import PackedLayout
 from waykeep.errors import InputError
 from waykeep.weights import their_name
 
@@ -139,4 +139,4 @@ def test_a_text_encoder_gives_what_transformers_gives(name, family, episodes, tm
     agent = from_text_encoder(str(tmp_path), config, small_agent(name, episodes, 8).tokenizer, 8).eval()
     ids, text = torch.randint(3, 200, (2, 9)), agent.reader.text if name == "envdrop-bert" else agent.text
     expected = theirs(ids, output_hidden_states=True).hidden_states[config.text_layers]
-    torch.testing.assert_close(text(ids, Layout(ids > 0)), expected.flatten(0, 1), atol=1e-5, rtol=0)
+    torch.testing.assert_close(text(ids, PackedLayout(ids > 0)), expected.flatten(0, 1), atol=1e-5, rtol=0)

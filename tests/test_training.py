@@ -8,7 +8,7 @@ from makers import line_episode, line_world, same_weights, small_agent, small_le
 
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt import HamtConfig
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import PackedLayout
 from waykeep.agents.lstm import BiLstm
 from waykeep.agents.transformer import Attention
 from waykeep.data.batches import Batch
@@ -138,7 +138,7 @@ def test_dropout_is_unbiased_and_seeded():
 
 def test_attention_for_few_queries_equals_the_plain_form():
     attention = Attention(HamtConfig(width=12, heads=3)).eval()
-    layout = Layout(torch.arange(9) < torch.tensor([[9], [4]]))
+    layout = PackedLayout(torch.arange(9) < torch.tensor([[9], [4]]))
     tokens = torch.randn(13, 12, requires_grad=True)
     queries, narrow = layout.narrow(tokens, torch.tensor([[True, False], [True, True]]))
     outputs = (
@@ -159,7 +159,11 @@ def test_attention_for_few_queries_equals_the_plain_form():
 def test_the_lstm_in_lanes_equals_torchs_packed_one(lengths, sharpness, span, monkeypatch):
     monkeypatch.setattr("waykeep.agents.lstm._SPAN", span)
     monkeypatch.setattr("waykeep.agents.lstm.is_large", lambda weight: True)
-    lstm, inputs, layout = BiLstm(6, 8), torch.randn(len(lengths), 20, 6), Layout(torch.arange(20) < lengths[:, None])
+    lstm, inputs, layout = (
+        BiLstm(6, 8),
+        torch.randn(len(lengths), 20, 6),
+        PackedLayout(torch.arange(20) < lengths[:, None]),
+    )
     lstm.load_state_dict({name: weight * sharpness for name, weight in lstm.state_dict().items()})
     packed, (_, cells) = lstm(torch.nn.utils.rnn.pack_padded_sequence(inputs, lengths, True, enforce_sorted=False))
     results = [

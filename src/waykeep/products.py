@@ -48,7 +48,8 @@ def spare_rows(rows: int) -> int:
 
 def packed(weight: Tensor) -> Tensor:
     """Return the weight in the blocks that oneDNN would otherwise copy it to for each product."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight, _PACKED_ROWS) if prefers_onednn(weight.dtype) else weight
+    is_onednns = weight.is_cpu and prefers_onednn(weight.dtype)
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _PACKED_ROWS) if is_onednns else weight
 
 
 def product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

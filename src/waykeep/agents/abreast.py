@@ -48,7 +48,7 @@ class Abreast(Agent):
 
     def advance(self, memory: _Memory, action: Tensor) -> _Memory:
         episodes, parties = memory
-        walking, moved = episodes.tolist(), []
+        walking, moved = [*range(len(episodes))] if len(episodes) == len(self._episodes) else episodes.tolist(), []
         for party in parties:
             rows = slice(bisect_left(walking, party.episodes[0]), bisect_left(walking, party.episodes[-1] + 1))
             if left := walking[rows]:

@@ -43,7 +43,8 @@ def select[T](memory: T, rows: Tensor) -> T:
 class Agent(nn.Module):
     """A policy. It never sees a goal, a reference path, a distance or a domain.
 
-    The rollout keeps only the rows of a memory whose episodes are still walking.
+    On a CPU, the rollout keeps only the rows of a memory whose episodes are still walking. On a GPU it keeps all: a
+    finished episode's action is STOP at every step, and its decisions are ignored.
     """
 
     def begin(self, instructions: Sequence[str]) -> Memory:
@@ -81,6 +82,13 @@ class Follower(Agent):
         self.critic = nn.Sequential(
             Linear(config.width, config.critic_width), nn.ReLU(), nn.Dropout(0.5), Linear(config.critic_width, 1)
         )
+
+    def begin(self, instructions: Sequence[str]) -> Memory:
+        return self.read(*self.tokenize(instructions))
+
+    def read(self, ids: Tensor, mask: Tensor) -> Memory:
+        """`begin`, from what `tokenize` returns."""
+        raise NotImplementedError
 
     def tokenize(self, instructions: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Return token ids [episodes, longest] and a mask of the real ones."""

@@ -7,25 +7,29 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from waykeep.agents.layout import Layout, as_bias
+from waykeep.agents.layout import Layout, PackedLayout, as_bias
 from waykeep.agents.postponing import Postponed, Use
 
 
 class Context(NamedTuple):
     tokens: "_Tokens"
-    places: Tensor  # [rows, longest], among the packed tokens
+    places: Tensor | None  # [rows, longest], among the tokens if they are packed
     padding: Tensor  # [rows, longest], 0 or −∞
     episodes: Tensor  # [rows], each row's place in the batch as it began
 
     @classmethod
     def of(cls, tokens: Tensor, layout: Layout) -> "Context":
+        places = layout.numbers if isinstance(layout, PackedLayout) else None
         episodes = torch.arange(len(layout.mask), device=tokens.device)
-        return cls(_Tokens(tokens, layout), layout.numbers, as_bias(layout.mask), episodes)
+        return cls(_Tokens(tokens, layout), places, as_bias(layout.mask), episodes)
 
     def attend(self, query: Tensor) -> Tensor:
         """Return Σ softmax(tokens · query) · tokens."""
-        query, gradient = query.float(), self.tokens.gradient
-        dots, sums = (partial(product, self.tokens.table, self.places) for product in (_dots, _sums))
+        query, table, gradient = query.float(), self.tokens.table, self.tokens.gradient
+        if self.places is None:
+            dots, sums = (partial(product, items=table.view(*self.padding.shape, -1)) for product in (dot, mix))
+        else:
+            dots, sums = (partial(product, table, self.places) for product in (_dots, _sums))
         weights = (gradient.times(query, dots, sums, self.episodes, None, query) + self.padding).softmax(1)
         return gradient.times(weights, sums, dots, self.episodes, weights, None)
 
@@ -61,7 +65,11 @@ def mix(weights: Tensor, items: Tensor) -> Tensor:
 
 def _settle(layout: Layout, uses: list[Use]) -> tuple[Tensor]:
     """Each use adds an outer product to its rows: one number for each token, times one vector."""
-    by_token, vectors = (factor.new_zeros(len(uses), len(layout.mask), factor.shape[1]) for factor in uses[0][1:])
-    for index, (episodes, *factors) in enumerate(uses):
-        by_token[index, episodes], vectors[index, episodes] = factors
+    episodes, *factors = zip(*uses, strict=True)
+    numbers = torch.arange(len(uses), device=layout.mask.device)
+    use = torch.cat([number.expand_as(own) for number, own in zip(numbers, episodes, strict=True)])
+    by_token, vectors = (
+        rows.new_zeros(len(uses), len(layout.mask), rows.shape[1]).index_put_((use, torch.cat(episodes)), rows)
+        for rows in map(torch.cat, factors)
+    )
     return (layout.pack(by_token.permute(1, 2, 0) @ vectors.transpose(0, 1)),)

@@ -1,7 +1,6 @@
 """The EnvDrop follower (Tan et al. 2019): an instruction encoder and an attentive LSTM decoder."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from waykeep.agents.adapters import Slot
 from waykeep.agents.agent import Decision, FollowerConfig, RecurrentFollower
 from waykeep.agents.context import Context, dot, mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear, linear, once
 from waykeep.agents.lstm import BiLstm, lstm_step
 from waykeep.agents.transformer import TextEncoder, TransformerConfig
@@ -102,9 +101,8 @@ class EnvDrop(RecurrentFollower):
         self.drop, self.drop_features = Dropout(config.lstm_dropout), FeatureDropout(config.feature_dropout)
         self.slot = Slot(width)
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
-        layout = Layout(mask)
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+        layout = lay_out(mask)
         context, attended, cell = self.reader(ids, layout)
         return _Memory(Context.of(context, layout), attended, cell)
 

@@ -1,7 +1,6 @@
 """HAMT (Chen et al. 2021): a cross-modal transformer over the text, the history and the panorama."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Decision, Follower, KnownWalk, select
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt_embeddings import HistoryEmbedding, ObservationEmbedding
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import CrossLayer, Keys, Layer, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
@@ -61,9 +60,8 @@ class Hamt(Follower):
         self.history.requires_grad_(not config.freeze_history)
         self.freeze_text = config.freeze_text
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
-        layout = Layout(mask, rounded=True)
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+        layout = lay_out(mask, rounded=True)
         with torch.set_grad_enabled(torch.is_grad_enabled() and not self.freeze_text):
             text = self.text(ids, layout)
         history = self.history.start(len(ids))
@@ -99,14 +97,14 @@ class Hamt(Follower):
         """Return the logits and the critic's state. `remembered` marks each row's real history tokens."""
         seen, seen_layout = self.observation(observation, self.text.types.weight[1])
         # Attention ignores order, so the tokens whose outputs are read go first: history token 0 and the candidates.
-        layout = Layout(torch.cat([remembered[:, :1], seen_layout.mask, remembered[:, 1:]], 1), rounded=True)
+        layout = lay_out(torch.cat([remembered[:, :1], seen_layout.mask, remembered[:, 1:]], 1), rounded=True)
         vision = layout.pack(torch.cat([memory.history[:, :1], seen_layout.pad(seen), memory.history[:, 1:]], 1))
         wanted = F.pad(observation.valid, (1, 0), value=True)
         if self.static:
             outputs = self._read_static(vision, layout, wanted, memory.keys)
         else:
             outputs = self._read_updated(vision, layout, wanted, memory)
-        choices = Layout(observation.valid)
+        choices = lay_out(observation.valid)
         logits = choices.pad(self.head(choices.pack(outputs[:, 1:]))).squeeze(2)
         return logits.where(observation.valid, -math.inf), outputs[:, 0]
 
@@ -118,7 +116,7 @@ class Hamt(Follower):
 
     def _read_updated(self, vision: Tensor, layout: Layout, wanted: Tensor, memory: _Memory) -> Tensor:
         assert memory.text is not None
-        text_layout = Layout(memory.mask, rounded=True)
+        text_layout = lay_out(memory.mask, rounded=True)
         text, text_queries, text_keys = text_layout.pack(memory.text), memory.queries, memory.keys[0]
         for index, layer in enumerate(self.layers):
             if index:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import EMBEDDING_SCALE, Layer, small_embedding
 from waykeep.world.geometry import VIEWS
@@ -48,7 +48,7 @@ class ObservationEmbedding(nn.Module):
             unused = mask.new_ones(len(mask), VIEWS + 1).scatter(1, shown, False)[:, :VIEWS]
             images, angles = torch.cat([images, observation.views], 1), torch.cat([angles, observation.view_angles], 1)
             mask, kinds = torch.cat([mask, unused], 1), F.pad(kinds, (0, VIEWS), value=_OTHER_VIEW)
-        layout = Layout(mask, rounded=True)
+        layout = lay_out(mask, rounded=True)
         labels = (self.kinds.weight + token_type).index_select(0, layout.pack(kinds))
         tokens = self.drop(self.norm(self.view(layout.pack(images), layout.pack(angles)) + labels))
         return tokens, layout.closed_up(observation.valid.shape[1])
@@ -75,7 +75,7 @@ class HistoryEmbedding(nn.Module):
         rows = torch.arange(len(action), device=action.device)
         token = self.view(observation.views[rows, observation.facing], observation.candidate_angles[rows, action])
         if self.layers:
-            layout = Layout(observation.valid.new_ones(len(action), VIEWS), rounded=True)
+            layout = lay_out(observation.valid.new_ones(len(action), VIEWS), rounded=True)
             views = self.drop(self.panorama(layout.pack(observation.views), layout.pack(observation.view_angles)))
             for layer in self.layers:
                 views = layer(views, layout)

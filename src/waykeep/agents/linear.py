@@ -1,4 +1,4 @@
-"""Linear layers whose large products are quick on a CPU. Small float32 ones, and all elsewhere, are torch's own."""
+"""Linear layers for weights that every step of a walk uses. On a CPU, small float32 ones are torch's own."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from waykeep.agents.postponing import Postponed, Use
 from waykeep.agents.remaking import remaking
 from waykeep.products import packed, product, spare_rows
+from waykeep.shapes import shapes_are_fixed
 
 _LARGE = 2**18  # weights in a layer; with fewer, the bookkeeping costs more than it saves
 _derived: ContextVar[dict[Hashable, Any]] = ContextVar("derived")
@@ -42,12 +43,18 @@ def once[T](key: Hashable, make: Callable[[], T]) -> T:
 
 
 def is_large(weight: Tensor) -> bool:
-    return weight.is_cpu and weight.numel() >= _LARGE
+    return weight.numel() >= _LARGE
+
+
+def working_dtype(like: Tensor) -> torch.dtype:
+    """Return the type that autocast would give this tensor's products."""
+    device = like.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else like.dtype
 
 
 def _is_plain(weight: Tensor) -> bool:
     """In bfloat16, even small products are oneDNN's, so their rows need rounding too."""
-    return not (is_large(weight) or (weight.is_cpu and torch.is_autocast_enabled("cpu")))
+    return not (shapes_are_fixed() or (weight.is_cpu and (is_large(weight) or torch.is_autocast_enabled("cpu"))))
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -80,7 +87,7 @@ def _stacked(inputs: Tensor, weights: list[Tensor], biases: list[Tensor]) -> Ten
 class _Prepared:
     def __init__(self, weights: list[Tensor], biases: list[Tensor]) -> None:
         self._weights, self._biases = weights, biases
-        self._dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else weights[0].dtype
+        self._dtype = working_dtype(weights[0])
         self._bias = self._cast(biases) if biases else None
         self._is_reused = False
 
@@ -115,7 +122,7 @@ class _Prepared:
 
 
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
-    if spare := spare_rows(sum(len(gradient) for gradient, _ in uses)):
+    if uses[0][0].is_cpu and (spare := spare_rows(sum(len(gradient) for gradient, _ in uses))):
         uses = [*uses, [part.new_zeros(spare, part.shape[1]) for part in uses[0]]]
     gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
     return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

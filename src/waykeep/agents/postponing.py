@@ -65,7 +65,7 @@ class _Settling(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, tabs: dict[int, _Tab], *tensors: Tensor) -> Tensor:
         ctx.tabs = tabs
-        return torch.empty(0)
+        return tensors[0].new_empty(0)
 
     @staticmethod
     def backward(ctx: Any, *_: Tensor) -> tuple[Tensor | None, ...]:

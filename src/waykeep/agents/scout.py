@@ -1,6 +1,5 @@
 """Scout: EnvDrop with a map of its own walk, which tells it what is new, what is a detour and how far it has come."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -28,8 +27,8 @@ class Scout(EnvDrop):
         self.context = nn.Linear(WALK_MARKS, config.map_width, bias=False)
         self.mark_query = nn.Linear(config.width, config.map_width)
 
-    def begin(self, instructions: Sequence[str]) -> Any:
-        return super().begin(instructions), WalkMap.blank(len(instructions), self.marks.weight.device)
+    def read(self, ids: Tensor, mask: Tensor) -> Any:
+        return super().read(ids, mask), WalkMap.blank(len(ids), ids.device)
 
     def decide(self, memory: Memory, observation: Observation) -> Decision:
         reading, known = memory

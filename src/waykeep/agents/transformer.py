@@ -47,9 +47,9 @@ class Keys(NamedTuple):
     values: Tensor
     bias: Tensor  # [rows, 1, 1, places], −∞ at padding
 
-    def then(self, other: "Keys") -> "Keys":
+    def then(self, other: "Keys", bias: Tensor) -> "Keys":
         keys, values = (remade(partial(torch.cat, pair, 2)) for pair in zip(self[:2], other[:2], strict=True))
-        return Keys(keys, values, torch.cat([self.bias, other.bias], 3))
+        return Keys(keys, values, bias)
 
 
 class _Scores(torch.autograd.Function):
@@ -87,7 +87,7 @@ class Attention(nn.Module):
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
     def _project(self, tokens: Tensor, layout: Layout, *layers: Linear) -> Sequence[Tensor]:
-        return layout.by_head(side_by_side(layers, tokens).view(len(tokens), len(layers), self.heads, -1)).unbind()
+        return layout.by_head(side_by_side(layers, tokens).view(len(tokens), len(layers), self.heads, -1))
 
     def keys(self, tokens: Tensor, layout: Layout) -> Keys:
         keys, values = self._project(tokens, layout, self.key, self.value)

@@ -1,7 +1,6 @@
 """Recurrent VLN-BERT (Hong et al. 2021): a BERT whose first token is the agent's state, in its two forms."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Decision, RecurrentFollower
 from waykeep.agents.context import mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.layout import Layout
+from waykeep.agents.layout import Layout, joined_bias, lay_out
 from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import CrossLayer, Keys, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
@@ -71,9 +70,8 @@ class VlnBert(RecurrentFollower):
             nn.LayerNorm(width, 1e-12) for _ in range(4)
         )
 
-    def begin(self, instructions: Sequence[str]) -> _Memory:
-        ids, mask = self.tokenize(instructions)
-        layout, word_layout = Layout(mask, rounded=True), Layout(mask[:, 1:], rounded=True)
+    def read(self, ids: Tensor, mask: Tensor) -> _Memory:
+        layout, word_layout = lay_out(mask, rounded=True), lay_out(mask[:, 1:], rounded=True)
         text = self.text(ids, layout)
         text = layout.pad(self.drop(text) if self.oscar else text)
         state, words = text[:, 0], text[:, 1:]
@@ -85,7 +83,7 @@ class VlnBert(RecurrentFollower):
         return _Memory(state, words, [attention.keys(packed, word_layout) for attention in readers])
 
     def perceive(self, observation: Observation) -> tuple[Tensor, ...]:
-        layout = Layout(observation.valid)
+        layout = lay_out(observation.valid)
         images = self.lift(self.drop_features(layout.pack(observation.candidates)))
         angles = layout.pack(observation.candidate_angles).repeat(1, self.repeats)
         candidates = self.candidate_norm(self.candidate(torch.cat([images, angles], 1)))
@@ -94,7 +92,7 @@ class VlnBert(RecurrentFollower):
     def react(self, memory: _Memory, *percept: Tensor) -> Decision:
         angle, candidates, valid = percept
         state = self.action_norm(self.action(torch.cat([memory.state, angle.repeat(1, self.repeats)], 1)).tanh())
-        layout = Layout(F.pad(valid, (1, 0), value=True), rounded=True)
+        layout = lay_out(F.pad(valid, (1, 0), value=True), rounded=True)
         tokens = layout.pack(torch.cat([state[:, None], candidates], 1))
         outcome = (self._oscar if self.oscar else self._prevalent)(tokens, layout, memory.keys)
 
@@ -106,10 +104,11 @@ class VlnBert(RecurrentFollower):
 
     def _oscar(self, tokens: Tensor, layout: Layout, words: list[Keys]) -> _Outcome:
         *layers, last = self.text.layers
+        bias = joined_bias(layout.bias, words[0].bias)
         for layer, heard in zip(layers, words, strict=False):
             queries, keys = layer.attention.queries_and_keys(tokens, layout)
-            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(heard), queries))
-        keys = last.attention.keys(tokens, layout).then(words[-1])
+            tokens = layer.feed_forward(layer.attention(tokens, layout, keys.then(heard, bias), queries))
+        keys = last.attention.keys(tokens, layout).then(words[-1], bias)
         state, scores = last.attention.with_scores(*layout.first(tokens), keys)
         scores, own = scores.mean(1)[:, 0], layout.bias.shape[3]
         return _Outcome(last.feed_forward(state), scores[:, own:], scores[:, 1:own])

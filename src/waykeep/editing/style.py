@@ -8,7 +8,7 @@ from torch import Tensor
 
 from waykeep.editing.edit import Edit, EditOptions
 from waykeep.errors import InputError
-from waykeep.imagery.extraction import in_batches
+from waykeep.imagery.extraction import halved, in_batches
 from waykeep.imagery.imagery import Key
 from waykeep.imagery.pictures import as_bytes
 from waykeep.settings import Share
@@ -39,7 +39,13 @@ class StyleEdit(Edit):
                 if network.predictor is None:
                     raise InputError("An `alpha` below 1 needs checkpoint_stylepredictor.pth in style.weights.")
                 styles = alpha * styles + (1 - alpha) * network.predictor(images)
-            return as_bytes(255 * network(images, styles))
+            with halved(images.device, self.workshop.half):
+                painted = network(images, styles)
+            if painted.isnan().any():  # bytes would hide it
+                raise InputError(
+                    "The style network's output is not a number. Check style.weights, or set features.half=false."
+                )
+            return as_bytes(255 * painted)
 
         return in_batches(restyle, self.workshop.batch, views, self.styles(key))
 

@@ -38,6 +38,7 @@ class Workshop:
     keep_apart: bool = False  # borrow from no scan but a view's own, as a continual run must
     batch: int = 0  # views at a time; 0 goes by their size
     checkpoint_seconds: float = CHECKPOINT_SECONDS
+    half: bool = False  # on a GPU, the style network paints in float16
 
     def other_views(self, key: Key, random: np.random.Generator) -> Tensor:
         """Return the views of a random training panorama, each moved to another's place."""

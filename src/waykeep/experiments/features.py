@@ -26,6 +26,7 @@ class FeaturesConfig(Options, kw_only=True):
     preprocessing: PreprocessingName = "own"
     width: Count = 0  # what an encoder's output is reduced to, or what the file must have; 0 takes what comes
     batch: Count = 0  # views at a time; 0 goes by their size
+    half: bool = True  # on a GPU, the style network and the image encoder compute in float16
     blind: bool = False
 
     def __post_init__(self) -> None:

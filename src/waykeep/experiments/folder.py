@@ -12,7 +12,7 @@ from waykeep.evaluation.results import FORMAT, Identity, Provenance, Results
 from waykeep.experiments.config import Config, as_config, as_table, read_table
 from waykeep.files import flatten, read_versioned, refuse_changes, write_bytes, write_json
 
-_MAY_CHANGE = ("device", "train.checkpoint_seconds", "train.tensorboard", "features.batch")
+_MAY_CHANGE = ("device", "train.cuda_graphs", "train.checkpoint_seconds", "train.tensorboard", "features.batch")
 
 
 class RunFolder:

@@ -29,7 +29,8 @@ def styled_features(workloads: Workloads) -> Work:
     save_editor(folder / "style.safetensors", StyleNetwork(StyleDesign(predictor="none")))
     files = {"features.images": "scans", "features.encoder": "vit", "style.weights": "style.safetensors"}
     settings = {key: str(folder / name) for key, name in files.items()}
-    studio = Studio(load_config(None, settings), workloads.data, workloads.device)
+    config = load_config(None, settings | {"features.half": workloads.machine.precision != "fp32"})
+    studio = Studio(config, workloads.data, workloads.device)
     return lambda repeat: studio.encode("st", out=folder / f"store {repeat}")
 
 

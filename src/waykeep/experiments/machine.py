@@ -10,6 +10,7 @@ from waykeep.errors import InputError
 from waykeep.products import has_bfloat16
 
 _BOUND_BY_PRODUCTS = 4_000_000  # weights in large layers; the paper's EnvDrop has 5.5 million
+_AMPERE = (8, 0)  # the first NVIDIA GPUs with bfloat16
 
 
 def prepare_device(name: str) -> torch.device:
@@ -26,7 +27,12 @@ def prepare_device(name: str) -> torch.device:
 
 
 def wants_bfloat16(precision: str, agent: nn.Module) -> bool:
-    """`auto` asks for an agent whose time goes on large products, on a processor with bfloat16 instructions."""
+    """`auto` asks for an agent whose time goes on large products, on a device with bfloat16 instructions."""
     if precision != "auto":
         return precision == "bf16"
-    return has_bfloat16() and sum(w.numel() for w in agent.parameters() if is_large(w)) >= _BOUND_BY_PRODUCTS
+    large = [weight for weight in agent.parameters() if is_large(weight)]
+    if sum(weight.numel() for weight in large) < _BOUND_BY_PRODUCTS:
+        return False
+    if large[0].is_cuda:
+        return torch.cuda.get_device_capability(large[0].device) >= _AMPERE
+    return large[0].is_cpu and has_bfloat16()

@@ -60,7 +60,7 @@ class Studio:
     def workshop(self) -> Workshop:
         config, scans = self.config, [scan for scan in self.learnable if scan in self.imagery.scans]
         limits = self.unseen, config.benchmark.continual, config.features.batch, config.train.checkpoint_seconds
-        return Workshop(self.imagery, scans, config.style, config.spade, self.data, *limits)
+        return Workshop(self.imagery, scans, config.style, config.spade, self.data, *limits, config.features.half)
 
     @cached_property
     def viewer(self) -> Viewer:
@@ -111,7 +111,7 @@ class Studio:
         self, name: str, scans: Sequence[str] = (), out: Path | None = None, pictures: Path | None = None
     ) -> FeatureStore:
         """Stream views through an edit and the encoder: into a variant of `out`, or else a store in the cache."""
-        encode = partial(self.viewer, batch=self.config.features.batch)
+        encode = partial(self.viewer, batch=self.config.features.batch, half=self.config.features.half)
         return self._extract(name, scans, encode, self.viewer.identity, {"viewer": self.viewer}, out, pictures)
 
     def _table(self, name: str) -> dict[str, Any]:
@@ -154,6 +154,8 @@ class Studio:
     ) -> FeatureStore:
         edit = None if name == ORIGINAL else self.edit(name)
         recipe = recipe | {"views": self.imagery.fingerprint(scans)}
+        if not self.config.features.half:
+            recipe["half"] = False
         if edit:
             recipe["edit"] = {"kind": self._table(name)["kind"], "options": edit.options, "made_from": edit.made_from()}
             recipe["scans seen"] = edit.scans()
@@ -165,6 +167,6 @@ class Studio:
             return encode(views)
 
         folder, variant = (out, name) if out else (cache_entry("features", encoder, recipe), ORIGINAL)
-        return extract(
-            folder, variant, self.imagery.viewpoints(scans), features, encoder, recipe, f"Features for {name}"
-        )
+        keys, what = self.imagery.viewpoints(scans), f"Features for {name}"
+        preload = None if self.device.type == "cpu" else self.imagery.views  # a CPU has no core to spare
+        return extract(folder, variant, keys, features, encoder, recipe, what, preload)

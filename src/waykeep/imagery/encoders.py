@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from waykeep.data.hub import from_hub, hub_json
 from waykeep.errors import InputError
 from waykeep.files import digest_all
-from waykeep.imagery.extraction import in_batches
+from waykeep.imagery.extraction import halved, in_batches
 from waykeep.imagery.pictures import covering, resize
 from waykeep.products import frozen
 
@@ -60,9 +60,13 @@ def encoder_identity(name: str, preprocessing: PreprocessingName) -> str:
 
 
 def image_encoder(
-    name: str, preprocessing: PreprocessingName = "own", device: torch.device | str = "cpu", batch: int = 0
+    name: str,
+    preprocessing: PreprocessingName = "own",
+    device: torch.device | str = "cpu",
+    batch: int = 0,
+    half: bool = False,
 ) -> Encode:
-    """Return `pixels`, or a Hugging Face CLIP, ViT, DINOv2 or ResNet by name or folder."""
+    """Return `pixels`, or a Hugging Face CLIP, ViT, DINOv2 or ResNet by name or folder. `half` is for GPUs."""
     if name == PIXELS:
         return partial(in_batches, pixel_features, batch)
     kind = from_hub("AutoConfig", name).model_type
@@ -73,6 +77,7 @@ def image_encoder(
     own = _own_preprocessing(name, kind, model.config)
     prepare = PREPROCESSING.get(preprocessing, own._replace(side=0) if preprocessing == "whole" else own)
 
+    @halved(torch.device(device), half)
     def encode(pixels: Tensor) -> Tensor:
         pixels = pixels.contiguous(memory_format=torch.channels_last)
         if kind == "vit":  # the class token, without the pooler that classifiers lack
@@ -81,7 +86,7 @@ def image_encoder(
             return model.visual_projection(model.vision_model(pixels, interpolate_pos_encoding=True).pooler_output)
         return model(pixels).pooler_output.flatten(1)
 
-    return lambda views: in_batches(encode, batch, prepare(views))  # resized first, so that more fit in a batch
+    return lambda views: in_batches(encode, batch, prepare(views)).float()  # resized first, so more fit in a batch
 
 
 def _own_preprocessing(name: str, kind: str, config: Any) -> Preprocessing:

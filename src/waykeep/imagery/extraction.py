@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -22,6 +23,11 @@ from waykeep.world.geometry import VIEWS
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**24}
 
 
+def halved(device: torch.device, wanted: bool) -> torch.autocast:
+    """Compute in float16, if the device is a GPU. It keeps three more bits of a pixel than bfloat16."""
+    return torch.autocast(device.type, torch.float16, enabled=wanted and device.type == "cuda")
+
+
 def in_batches(function: Callable[..., Tensor], batch: int, *columns: Tensor) -> Tensor:
     """Apply a function to `batch` rows at a time. With 0, the size of the first column's views decides."""
     views = columns[0]
@@ -38,11 +44,12 @@ def extract(
     encoder: str,
     recipe: Any,
     what: str = "Features",
+    preload: Callable[[Key], object] | None = None,
 ) -> FeatureStore:
     """Store `features(key)` for each key, unless the store already has this variant from this recipe.
 
     Rows are appended to one file for each scan, so that a killed job loses a panorama at most, and may carry on with
-    another number of processes.
+    another number of processes. `preload` is called with each key while the one before it is worked on.
     """
     recipe, parts = msgspec.json.decode(msgspec.json.encode(recipe)), folder / f".{variant}.parts"
     wanted = {"encoder": encoder} | recipe
@@ -62,16 +69,28 @@ def extract(
             waiting = [
                 (path, key) for path, own in team.share(list(scans.items())) for key in own[_rows(path, width) :]
             ]
-            for path, key in track(waiting, what):
-                row = features(key).float().cpu().numpy().astype("<f4")
-                with path.open("ab") as file:
-                    file.write(row.tobytes())
+            _append(waiting, features, preload, what)
             team.wait()
             if team.leads():
                 write_variant(folder, _joined(scans, width), encoder, recipe, variant)
         if team.leads():
             shutil.rmtree(parts, ignore_errors=True)
     return FeatureStore(folder)
+
+
+def _append(
+    waiting: list[tuple[Path, Key]],
+    features: Callable[[Key], Tensor],
+    preload: Callable[[Key], object] | None,
+    what: str,
+) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        for index, (path, key) in enumerate(track(waiting, what), 1):
+            loading = [pool.submit(preload, after) for _, after in waiting[index : index + 1] if preload]
+            row = features(key).float().cpu().numpy().astype("<f4")
+            with path.open("ab") as file:
+                file.write(row.tobytes())
+            wait(loading)  # a bad file fails again, aloud, when its turn comes
 
 
 def _rows(path: Path, width: int) -> int:

@@ -13,7 +13,7 @@ from waykeep.errors import InputError, some
 from waykeep.files import digest_all
 from waykeep.imagery.imagery import Imagery, Key
 from waykeep.imagery.labels import read_labels, resize_labels
-from waykeep.imagery.pictures import read_image, resize
+from waykeep.imagery.pictures import read_image, read_images, resize
 from waykeep.imagery.projection import Camera, from_equirectangular, from_skybox
 from waykeep.layouts import PICTURE_SUFFIXES
 from waykeep.world.geometry import VIEWS
@@ -58,8 +58,8 @@ class FolderImagery(Imagery):
     def load_views(self, key: Key) -> Tensor:
         layout, paths = self._images[key]
         if layout == "views":
-            return torch.stack([self.view(key, index) for index in range(VIEWS)])
-        images = [read_image(path).to(self.device) for path in paths]
+            return torch.stack([self._fitted(image) for image in read_images(paths)])
+        images = [image.to(self.device) for image in read_images(paths)]
         if layout == "photo":
             return from_equirectangular(_spanning(paths[0], images[0], 2), self._rotation(key), self.camera)
         if len(images) == 1:
@@ -80,7 +80,7 @@ class FolderImagery(Imagery):
         layout, paths = self._images[key]
         if layout != "views":
             return super().view(key, index)
-        return resize(read_image(paths[index])[None], self.camera.size)[0].to(self.device)
+        return self._fitted(read_image(paths[index]))
 
     def view_labels(self, key: Key, index: int) -> Tensor:
         layout, paths = self._label_files(key)
@@ -96,6 +96,9 @@ class FolderImagery(Imagery):
         graphs = [connectivity_file(self._data, scan) for scan in sorted(scans or self.scans)]
         posed = [path for path in graphs if path.exists() and any(files.layout != "views" for files in found)]
         return {"camera": self.camera, "images": digest_all([*(p for files in found for p in files.paths), *posed])}
+
+    def _fitted(self, view: Tensor) -> Tensor:
+        return resize(view[None], self.camera.size)[0].to(self.device)
 
     def _label_files(self, key: Key) -> _Files:
         self.require_labels(key)

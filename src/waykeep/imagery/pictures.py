@@ -1,5 +1,7 @@
 """Image files, and resizing. An image is a uint8 tensor [3, height, width]."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +37,11 @@ def read_image(path: Path) -> Tensor:
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it
         picture = Image.fromarray((np.array(picture) >> 8).astype(np.uint8))
     return torch.from_numpy(np.array(picture.convert("RGB"))).permute(2, 0, 1)
+
+
+def read_images(paths: Sequence[Path]) -> list[Tensor]:
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(read_image, paths))
 
 
 def as_picture(image: Tensor) -> Image.Image:

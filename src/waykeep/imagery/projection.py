@@ -18,7 +18,7 @@ from waykeep.imagery.pictures import Size, as_bytes, resize
 from waykeep.world import geometry
 
 _Pixels = Annotated[int, msgspec.Meta(ge=8, le=4096)]
-_RAYS_AT_ONCE = 400_000  # so that a CPU's cache holds them
+_RAYS_AT_ONCE = {"cpu": 400_000}  # so that its cache holds them; a GPU takes many more
 _FACES = [2, 4, 0, 5, 1, 3]  # those that −x, +x, −y, +y, −z and +z point at
 
 
@@ -83,9 +83,9 @@ def _rays(rotation: Tensor, camera: Camera) -> Iterator[Tensor]:
     forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], 1)
     right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], 1)
     axes = torch.stack([right, forward.cross(right, 1), forward], 1).to(rotation) @ rotation
-    y, x = torch.meshgrid(*(torch.arange(n).to(rotation) + 0.5 - n / 2 for n in camera.size), indexing="ij")
+    y, x = torch.meshgrid(*(torch.arange(n, device=rotation.device) + 0.5 - n / 2 for n in camera.size), indexing="ij")
     pixels = torch.stack([x, y, torch.full_like(x, camera.focal)]).flatten(1)
-    for part in axes.split(max(1, _RAYS_AT_ONCE // x.numel())):
+    for part in axes.split(max(1, _RAYS_AT_ONCE.get(rotation.device.type, 2**24) // x.numel())):
         yield (part.permute(2, 0, 1) @ pixels).unflatten(2, camera.size)
 
 

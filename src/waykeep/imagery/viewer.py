@@ -30,13 +30,13 @@ class Viewer(msgspec.Struct, dict=True):
     def _encoders(self) -> dict[torch.device, Encode]:
         return {}
 
-    def __call__(self, views: Tensor, batch: int = 0) -> Tensor:
+    def __call__(self, views: Tensor, batch: int = 0, half: bool = False) -> Tensor:
         if views.device not in self._encoders:
-            self._encoders[views.device] = self._load(views.device, batch)
+            self._encoders[views.device] = self._load(views.device, batch, half)
         return self._encoders[views.device](views)
 
-    def _load(self, device: torch.device, batch: int) -> Encode:
-        encode = image_encoder(self.encoder, self.preprocessing, device, batch)
+    def _load(self, device: torch.device, batch: int, half: bool) -> Encode:
+        encode = image_encoder(self.encoder, self.preprocessing, device, batch, half)
         if not self.width:
             return encode
         houses = HouseImagery(_REFERENCE_HOUSES, self.camera, device)

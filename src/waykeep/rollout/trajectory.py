@@ -31,6 +31,11 @@ class Trajectory:
     def walks(self) -> Paths:
         return Paths(self.nodes, self.moved.sum(1) + 1)
 
+    def trimmed(self) -> "Trajectory":
+        """Drop any last steps that no episode took."""
+        spare = int((~self.live.any(0)).sum())
+        return Trajectory(*(getattr(self, field.name)[:, :-spare] for field in fields(self))) if spare else self
+
     def split(self, sizes: Sequence[int]) -> list["Trajectory"]:
         """Undo the joining of several batches."""
         parts = (getattr(self, field.name).split(list(sizes)) for field in fields(self))

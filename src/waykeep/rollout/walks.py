@@ -52,7 +52,8 @@ def walk_trials(
     """Return each agent's walk of the episode beside it. Agents of one design share batches."""
     ranks = {agent.eval(): rank for rank, agent in enumerate(dict.fromkeys(agent for agent, _ in trials))}
     parameters = sum(p.numel() for p in trials[0][0].parameters()) if trials else 0
-    size = int(np.clip(_PARAMETERS_PER_BATCH / max(1, parameters), 16, 256))
+    room = _PARAMETERS_PER_BATCH * (1 if world.graph.device.type == "cpu" else 4)
+    size = int(np.clip(room / max(1, parameters), 16, 256))
     places = [(ranks[agent], len(episode.instruction)) for agent, episode in trials]
     order, walks = sorted(range(len(trials)), key=places.__getitem__), {}
     for first in track(team.share(range(0, len(trials), size)), "Walking"):

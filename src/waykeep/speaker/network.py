@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from waykeep.agents.agent import KnownWalk, select
 from waykeep.agents.dropout import Dropout, FeatureDropout
-from waykeep.agents.layout import Layout, as_bias
+from waykeep.agents.layout import PackedLayout, as_bias
 from waykeep.agents.lstm import BiLstm
 from waykeep.data.tokenizers import EOS, PAD, UNK, Tokenizer
 from waykeep.settings import Options, Positive, Rate
@@ -67,7 +67,7 @@ class Speaker(nn.Module):
         """Encode the walks. `styles` is [episodes, 36, style width], for each first viewpoint."""
         seen, live, rows = walk.observation, walk.live, torch.arange(len(walk.action), device=walk.action.device)
         step, episode = live.T.nonzero().unbind(1)
-        layout = Layout(live)
+        layout = PackedLayout(live)
         packed = layout.numbers[episode, step]  # the walk lists its rows step by step, and an LSTM episode by episode
         order = packed.argsort()
 

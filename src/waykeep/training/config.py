@@ -38,6 +38,7 @@ class TrainConfig(Options, kw_only=True):
     clip: Weight = 40.0
     reset_optimizer: bool = False  # at each new domain
 
+    cuda_graphs: bool = True  # false needs less of a GPU's memory, and is several times slower
     tensorboard: bool = False
     evaluate_every: Count = 0  # updates between scores in the log of an ordinary run
     checkpoint_seconds: Weight = 120.0  # and after each domain

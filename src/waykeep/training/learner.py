@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import torch
@@ -20,6 +20,7 @@ from waykeep.data.sources import Alternating, Shared, Shuffled, Source
 from waykeep.fitting import Gradient, gradient_of, offer
 from waykeep.rollout.choices import script
 from waykeep.rollout.loop import rollout
+from waykeep.rollout.recording import Recorder
 from waykeep.rollout.trajectory import Trajectory
 from waykeep.rollout.walks import Walk, walk_all
 from waykeep.seeds import seed_for
@@ -40,6 +41,7 @@ class Learner:
         self.updates = 0  # done so far, over all domains
         self.decisions = 0  # steps walked with gradients: the compute spent, whatever the machine
         self._actions = torch.Generator(world.graph.device)
+        self._recorder = Recorder() if config.cuda_graphs else None
 
     @cached_property
     def optimizer(self) -> Optimizer:
@@ -96,10 +98,9 @@ class Learner:
         config, parts = self.config, lessons.values()
         cues = torch.cat([script(self.world.graph, x.batch, x.choose, config.steps, config.teacher) for x in parts])
         batch = Batch.join([lesson.batch for lesson in parts])
+        walk = partial(rollout, generator=self._actions, look_ahead=config.a2c > 0, recorder=self._recorder)
         with self.precision():
-            walked = rollout(
-                self.agent, self.world, batch, cues, config.steps, generator=self._actions, look_ahead=config.a2c > 0
-            )
+            walked = walk(self.agent, self.world, batch, cues, config.steps)
         self.decisions += sum(team.reunite([int(walked.live.sum())]))
         return dict(zip(lessons, walked.split([len(lesson.batch) for lesson in parts]), strict=True))
 

@@ -50,9 +50,9 @@ def a2c_loss(agent: Follower, graph: Graph, batch: Batch, reward: Reward, trajec
     live, earned = trajectory.live, rewards(graph, batch, trajectory, reward)
     with torch.no_grad():
         future = agent.value(trajectory.states[:, -1]).where(trajectory.moved[:, -1], 0.0)  # 0 unless timed out
-        returns = torch.empty_like(earned)
-        for step in reversed(range(earned.shape[1])):
-            future = returns[:, step] = earned[:, step] + DISCOUNT * future
+        steps = torch.arange(live.shape[1] + 1, device=live.device)
+        discounts = (DISCOUNT ** (steps - steps[:-1, None]).clamp(min=0)).triu()  # [from, to]
+        returns = (torch.cat([earned, future[:, None]], 1)[:, None] * discounts).sum(2)
     taken = live.nonzero(as_tuple=True)
     advantage = returns[taken] - agent.value(trajectory.states[taken])
     log_policy = trajectory.logits[taken].log_softmax(1)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from waykeep.shapes import shapes_are_fixed
 from waykeep.world import geometry
 from waykeep.world.features import ORIGINAL, FeatureStore
 from waykeep.world.graph import Graph
@@ -53,6 +54,7 @@ class World:
         self._tables = [_near(store.table(variant), graph.device) for variant in self.variants]
         self._rows = [store.rows(graph.viewpoints, v, whole=v == ORIGINAL).to(graph.device) for v in self.variants]
         self.width = self._tables[0].shape[-1]
+        self.is_on_device = all(table.device.type == graph.device.type for table in self._tables)
 
         views = torch.arange(geometry.VIEWS, device=graph.device)
         heading, elevation = geometry.view_heading(views), geometry.view_elevation(views)
@@ -77,7 +79,7 @@ class World:
         if scale is not None:
             views *= scale[:, None]
         degree = graph.degree.index_select(0, node)
-        slots = self._slots[: int(degree.max()) + 1]
+        slots = self._slots if shapes_are_fixed() else self._slots[: int(degree.max()) + 1]
         shown, heading, angles, offsets, is_move = (t.index_select(0, node)[:, : len(slots)] for t in self._candidates)
         first_view = torch.arange(0, len(node) * geometry.VIEWS, geometry.VIEWS, device=graph.device)[:, None]
         candidates = F.embedding(first_view + shown, views.flatten(0, 1))
@@ -104,16 +106,19 @@ class World:
     def _panoramas(self, node: Tensor, variant: Tensor | None) -> Tensor:
         if self.blind:
             return torch.zeros(len(node), geometry.VIEWS, self.width, device=node.device)
-        views = self._look_up(0, node)
+        views = self._look_up(0, self._rows[0].index_select(0, node))
         if variant is not None:
             for index in range(1, len(self._tables)):
-                chosen = variant == index
-                views[chosen] = self._look_up(index, node[chosen])
+                chosen, rows = variant == index, self._rows[index].index_select(0, node)
+                if shapes_are_fixed():
+                    views = self._look_up(index, rows * chosen).where(chosen[:, None, None], views)
+                else:
+                    views[chosen] = self._look_up(index, rows[chosen])
         return views
 
-    def _look_up(self, variant: int, node: Tensor) -> Tensor:
+    def _look_up(self, variant: int, rows: Tensor) -> Tensor:
         table = self._tables[variant]
-        return table.index_select(0, self._rows[variant].index_select(0, node).to(table.device)).to(node.device)
+        return table.index_select(0, rows.to(table.device)).to(rows.device)
 
 
 def _near(table: Tensor, device: torch.device) -> Tensor:
