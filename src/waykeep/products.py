@@ -23,12 +23,16 @@ def _is_amd() -> bool:
     return "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
+def _has_avx512() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_f", False)
+
+
 @cache
 def prefers_onednn(dtype: torch.dtype) -> bool:
     """Torch's float32 products come from MKL, which leaves AVX-512 unused on AMD's processors."""
     if dtype != torch.float32:
         return dtype == torch.bfloat16 and has_bfloat16()
-    return torch.backends.mkldnn.is_available() and _is_amd() and torch.cpu.get_capabilities().get("avx512_f", False)
+    return _is_amd() and _has_avx512()
 
 
 @cache
@@ -47,8 +51,12 @@ def spare_rows(rows: int) -> int:
 
 
 def packed(weight: Tensor) -> Tensor:
-    """Return the weight in the blocks that oneDNN would otherwise copy it to for each product."""
-    is_onednns = weight.is_cpu and prefers_onednn(weight.dtype)
+    """Return the weight in the blocks that oneDNN would otherwise copy it to for each product.
+
+    With Intel's AVX-512 that beats MKL on few rows, but only an evaluation uses a weight often enough to repay it.
+    """
+    is_evaluated = weight.dtype == torch.float32 and torch.is_inference_mode_enabled() and _has_avx512()
+    is_onednns = weight.is_cpu and (is_evaluated or prefers_onednn(weight.dtype))
     return torch.ops.mkldnn._reorder_linear_weight(weight, _PACKED_ROWS) if is_onednns else weight
 
 
