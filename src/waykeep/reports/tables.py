@@ -1,7 +1,7 @@
 """The CVLN paper's tables, and the scores of ordinary runs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -42,33 +42,27 @@ class Table(NamedTuple):
     text_columns: int = 1  # the first so many are never figures, whatever they look like
 
 
-def tables(section: Section) -> list[Table]:
+def tables(section: Section) -> Iterator[Table]:
+    """Yield the tables, some of which may be empty. Their intervals take time, and a summary reads only the first."""
     example = section.example
     if not (example and example.matrix):
-        return [_ordinary(section)]
+        yield _ordinary(section)
+        return
     metric, rows, plain = example.headline, section.main_rows, section.plain
     resized = [row for row in section.rows if row.is_resized]
     resized += [row for method in dict.fromkeys(row.method for row in resized) if (row := plain(method))]
     reversal = [row for row in (plain("perpr"), plain("perpr-rev")) if row] if plain("perpr-rev") else []
     ablations = [row for row in section.rows if row.is_ablation]
-    found = [
-        _added(rows, metric),
-        _comparison("table1", "Table 1. Methods", rows, plain("vanilla"), metric),
-        _memory_sizes(resized, plain("vanilla"), metric),
-        _comparison("table3", "Table 3. Reversing PerpR's memory", reversal, plain("perpr"), metric),
-        _comparison(
-            "table4",
-            "Table 4. ESR's losses",
-            ablations and [*filter(None, [plain("esr")]), *ablations],
-            plain("esr"),
-            metric,
-        ),
-        _lead(rows, plain("keep"), plain("vanilla"), metric),
-        _forgetting(rows, metric),
-        _costs(rows),
-        _selection(rows, metric),
-    ]
-    return [table for table in found if table.rows]
+    ablations = ablations and [*filter(None, [plain("esr")]), *ablations]
+    yield _added(rows, metric)
+    yield _comparison("table1", "Table 1. Methods", rows, plain("vanilla"), metric)
+    yield _memory_sizes(resized, plain("vanilla"), metric)
+    yield _comparison("table3", "Table 3. Reversing PerpR's memory", reversal, plain("perpr"), metric)
+    yield _comparison("table4", "Table 4. ESR's losses", ablations, plain("esr"), metric)
+    yield _lead(rows, plain("keep"), plain("vanilla"), metric)
+    yield _forgetting(rows, metric)
+    yield _costs(rows)
+    yield _selection(rows, metric)
 
 
 def trade_off(results: Results, measure: str) -> float | None:
