@@ -4,6 +4,7 @@ Each command has a Python call of the same name here. They load on first use, so
 """
 
 import gc
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -41,10 +42,13 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'waykeep' has no attribute {name!r}")
-    collecting = gc.isenabled()
+    collecting, is_first = gc.isenabled(), "torch" not in sys.modules
     gc.disable()  # importing torch makes many objects and no garbage
     try:
         return getattr(import_module(f"waykeep.{_HOMES[name]}"), name)
     finally:
+        if is_first and not gc.get_freeze_count():  # count those objects as old, or the next collections search them
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()
