@@ -57,12 +57,17 @@ def bench(
         for row, make in ROWS.items():
             if wanted & _names(row):
                 note(f"Timing {row}")
-                timings[row] = _time(make(workloads), 21 if "envdrop" in row else 5, workloads.device)
+                timings[row] = _time(make(workloads), _repeats(row, workloads.device), workloads.device)
     return timings
 
 
 def _names(row: str) -> set[str]:
     return {row, row.partition(".")[0]}
+
+
+def _repeats(row: str, device: torch.device) -> int:
+    is_quick = "envdrop" in row or (device.type == "cuda" and any(agent in row for agent in _AGENTS))
+    return 21 if is_quick else 5
 
 
 def _time(work: Work, repeats: int, device: torch.device) -> dict[str, float]:
