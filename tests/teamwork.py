@@ -39,10 +39,10 @@ def failing_at(call, function):
 def gradients():
     step, project, projections = Optimizer.step, agem.project, []
 
-    def record(optimizer, progress, spoilt):
+    def record(optimizer, progress):
         weights = [p for group in optimizer._groups for p in group.weights]
         seen.append(torch.cat([p.grad.flatten() for p in weights if p.grad is not None]))
-        step(optimizer, progress, spoilt)
+        step(optimizer, progress)
 
     def opposed(gradient, reference):
         """A-GEM must have something to project here, so its reference is turned against the gradient if need be."""

@@ -185,21 +185,3 @@ def test_recorded_training_follows_the_cpus(name, here, there, episodes):
         assert_close(losses(recorded), expected, **CLOSE)
     assert recorded._recorder._lanes[0].recordings
     assert recorded.decisions == plain.decisions
-
-
-@pytest.mark.parametrize(
-    ("name", "there"),  # most CPUs emulate bfloat16, which is slow
-    [("prevalent", "cpu"), *(pytest.param(name, "cuda", marks=pytest.mark.gpu) for name in AGENTS)],
-    indirect=["there"],
-)
-def test_recorded_bfloat16_stays_near_float32(name, here, there, episodes, monkeypatch):
-    monkeypatch.setattr(torch.nn.ReLU, "forward", torch.nn.Softplus().forward)  # rounding would flip a few at the kink
-    agent, batch = small_agent(name, episodes, here.width, dropout=False), varied_batch(here, episodes, 0)
-    twin = moved(agent, there)
-    with fixed(), torch.autocast(there.graph.device.type, torch.bfloat16):
-        walked = rollout(twin, there, batch, "teacher", recorder=Recorder())
-    rough, exact = (
-        torch.cat([part.float().cpu().flatten() for part in outcome(*pair)[6:]])
-        for pair in ((twin, walked), (agent, rollout(agent, here, batch, "teacher")))
-    )
-    assert 0 < (rough - exact).norm() < 0.03 * exact.norm()

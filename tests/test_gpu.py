@@ -1,26 +1,22 @@
 """CUDA gives the CPU's numbers, and every kind of job finishes on it."""
 
-import math
 from copy import deepcopy
 
 import pytest
 import torch
-from makers import AGENTS, QUICK, TINY_EDITS, read, small_agent, small_learner
+from makers import AGENTS, QUICK, TINY_EDITS, read, small_agent
 
 import waykeep
 from waykeep.conformance.agents import varied_episodes
 from waykeep.continual.catalogue import METHODS
 from waykeep.data.batches import Batch
 from waykeep.editing.style_network import StyleDesign, StyleNetwork
-from waykeep.errors import InputError
 from waykeep.imagery.encoders import image_encoder
 from waykeep.imagery.extraction import halved
-from waykeep.imagery.folders import FolderImagery
-from waykeep.imagery.pictures import as_picture, resize, write_picture
-from waykeep.imagery.preloading import views_in_turn
+from waykeep.imagery.pictures import resize
 from waykeep.imagery.projection import Camera, from_skybox
 from waykeep.rollout.loop import rollout
-from waykeep.training.objectives import Lesson, imitation_loss
+from waykeep.training.objectives import imitation_loss
 from waykeep.world.features import FeatureStore
 from waykeep.world.graph import Graph
 from waykeep.world.scans import scan_names
@@ -62,13 +58,12 @@ def test_edits_and_back_translation_run(tmp_path):
 
 
 @pytest.mark.parametrize("half", [False, True])
-@pytest.mark.parametrize("camera", [Camera(128, 96), Camera(640, 480)], ids=["small", "full"])
 @torch.no_grad()
-def test_views_styles_and_features_are_the_cpus(half, camera, tmp_path):
+def test_views_styles_and_features_are_the_cpus(half, tmp_path):
     from transformers import ViTConfig, ViTModel
 
     faces = resize(torch.randint(256, (6, 3, 16, 16), dtype=torch.uint8), (128, 128))
-    views, there = (from_skybox(own, torch.eye(3), camera) for own in (faces, faces.to(DEVICE)))
+    views, there = (from_skybox(own, torch.eye(3), Camera(128, 96)) for own in (faces, faces.to(DEVICE)))
     assert (views.float() - there.cpu()).abs().mean() < 0.01
 
     network, styles = StyleNetwork(StyleDesign(predictor="none")), torch.randn(4, 100)
@@ -78,36 +73,9 @@ def test_views_styles_and_features_are_the_cpus(half, camera, tmp_path):
     with halved(there.device, half):
         painted = network.to(DEVICE)(images.to(DEVICE), styles.to(DEVICE))
     assert (painted.cpu() - expected).abs().mean((1, 2, 3)).max() < 1 / 255
-    network.down[1].conv.weight[0] = math.inf
-    with halved(there.device, half):
-        assert network(images.to(DEVICE), styles.to(DEVICE)).isnan().any()
 
     ViTModel(ViTConfig(num_hidden_layers=2)).save_pretrained(tmp_path)
     expected = image_encoder(str(tmp_path))(views[:4])
     found = image_encoder(str(tmp_path), device=DEVICE, half=half)(there[:4])
     assert found.dtype == torch.float32
     assert (found.cpu() - expected).norm() < 0.02 * expected.norm()
-
-
-@pytest.mark.parametrize("optimizer", ["rmsprop", "adamw"])
-def test_a_non_finite_loss_changes_nothing(optimizer, houses, episodes):
-    there = World(Graph.load(houses, scan_names(houses), DEVICE), FeatureStore(houses / "in-sight"))
-    learner = small_learner(there, episodes, optimizer=optimizer)
-    before = deepcopy(learner.agent.to(DEVICE).state_dict())
-    lesson = Lesson(Batch.of(episodes[:2]), "teacher", imitation_loss, math.inf)
-    with pytest.raises(InputError, match="not finite"):
-        learner.update(lambda: learner.losses({"x": lesson}))
-    torch.testing.assert_close(learner.agent.state_dict(), before, rtol=0, atol=0)
-
-
-def test_preloaded_views_come_in_turn_and_so_does_a_bad_file(tmp_path):
-    for number in range(6):
-        write_picture(tmp_path / f"scan/{number}.png", as_picture(torch.randint(256, (3, 64, 128), dtype=torch.uint8)))
-    (tmp_path / "scan/5.png").write_text("cut short")
-    imagery = FolderImagery(tmp_path, tmp_path, device=DEVICE)
-    keys = imagery.viewpoints()
-    loaded = views_in_turn(imagery, keys)
-    for key in keys[:5]:
-        assert torch.equal(next(loaded), imagery.load_views(key))
-    with pytest.raises(InputError, match=r"5\.png"):
-        next(loaded)

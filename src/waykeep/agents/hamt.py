@@ -12,7 +12,6 @@ from waykeep.agents.dropout import Dropout
 from waykeep.agents.hamt_embeddings import HistoryEmbedding, ObservationEmbedding
 from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear
-from waykeep.agents.norm import Norm
 from waykeep.agents.transformer import CrossLayer, Keys, Layer, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
@@ -54,7 +53,7 @@ class Hamt(Follower):
         speaking = config.cross_layers - self.static  # static text never reads the last language layer
         self.layers: Any = nn.ModuleList(CrossLayer(config, index < speaking) for index in range(config.cross_layers))
         self.head = nn.Sequential(
-            Linear(width, width), nn.ReLU(), Norm(width, 1e-12), Dropout(config.dropout), Linear(width, 1)
+            Linear(width, width), nn.ReLU(), nn.LayerNorm(width, 1e-12), Dropout(config.dropout), Linear(width, 1)
         )
         self.text.requires_grad_(not config.freeze_text)
         self.text.types.requires_grad_(True)  # the observation reads its second row, frozen text or not

@@ -9,7 +9,6 @@ from torch.nn import functional as F
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear
-from waykeep.agents.norm import Norm
 from waykeep.agents.transformer import EMBEDDING_SCALE, Layer, small_embedding
 from waykeep.world.geometry import VIEWS
 from waykeep.world.simulator import Observation
@@ -24,8 +23,8 @@ _OTHER_VIEW, _MOVE, _STOP = range(3)
 class _ViewEmbedding(nn.Module):
     def __init__(self, config: "HamtConfig", features: int) -> None:
         super().__init__()
-        self.image, self.image_norm = Linear(features, config.width), Norm(config.width, _EPSILON)
-        self.angle, self.angle_norm = Linear(4, config.width), Norm(config.width, _EPSILON)
+        self.image, self.image_norm = Linear(features, config.width), nn.LayerNorm(config.width, _EPSILON)
+        self.angle, self.angle_norm = Linear(4, config.width), nn.LayerNorm(config.width, _EPSILON)
         self.drop_features = FeatureDropout(config.feature_dropout)
 
     def forward(self, images: Tensor, angles: Tensor) -> Tensor:
@@ -36,7 +35,7 @@ class ObservationEmbedding(nn.Module):
     def __init__(self, config: "HamtConfig", features: int) -> None:
         super().__init__()
         self.view, self.kinds = _ViewEmbedding(config, features), small_embedding(3, config.width)
-        self.norm, self.drop = Norm(config.width, _EPSILON), Dropout(config.dropout)
+        self.norm, self.drop = nn.LayerNorm(config.width, _EPSILON), Dropout(config.dropout)
         self.other_views = config.other_views
 
     def forward(self, observation: Observation, token_type: Tensor) -> tuple[Tensor, Layout]:
@@ -62,7 +61,7 @@ class HistoryEmbedding(nn.Module):
         self.view = _ViewEmbedding(config, features)
         self.positions = small_embedding(config.history_positions, config.width)
         self.kind = small_embedding(1, config.width)
-        self.norm, self.drop = Norm(config.width, _EPSILON), Dropout(config.dropout)
+        self.norm, self.drop = nn.LayerNorm(config.width, _EPSILON), Dropout(config.dropout)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.panorama_layers))
         if self.layers:
             self.panorama = _ViewEmbedding(config, features)

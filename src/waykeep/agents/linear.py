@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from waykeep.agents.postponing import Postponed, Use, joined
+from waykeep.agents.postponing import Postponed, Use
 from waykeep.agents.remaking import remaking
 from waykeep.products import packed, product, spare_rows
 from waykeep.shapes import shapes_are_fixed
@@ -68,12 +68,12 @@ def side_by_side(layers: Sequence[nn.Linear], inputs: Tensor) -> Tensor:
     weights: list[Tensor] = [layer.weight for layer in layers]
     biases: list[Tensor] = [layer.bias for layer in layers]
     if _is_plain(weights[0]):
-        return F.linear(inputs, *once(tuple(layers), lambda: _end_to_end(weights, biases)))
+        return F.linear(inputs, *once(tuple(layers), lambda: _joined(weights, biases)))
     return _stacked(inputs, weights, biases)
 
 
 @torch.enable_grad()
-def _end_to_end(*groups: list[Tensor]) -> list[Tensor]:
+def _joined(*groups: list[Tensor]) -> list[Tensor]:
     return [torch.cat(parts) for parts in groups]
 
 
@@ -124,5 +124,5 @@ class _Prepared:
 def _settle(layers: int, biased: bool, uses: list[Use]) -> tuple[Tensor, ...]:
     if uses[0][0].is_cpu and (spare := spare_rows(sum(len(gradient) for gradient, _ in uses))):
         uses = [*uses, [part.new_zeros(spare, part.shape[1]) for part in uses[0]]]
-    gradient, inputs = joined(uses)
+    gradient, inputs = uses[0] if len(uses) == 1 else (torch.cat(part) for part in zip(*uses, strict=True))
     return *product(gradient.T, inputs.T).chunk(layers), *(gradient.sum(0).chunk(layers) if biased else ())

@@ -16,7 +16,7 @@ Use = list[Tensor]
 Map = Callable[[Tensor], Tensor]
 Settle = Callable[[list[Use]], tuple[Tensor, ...]]
 
-_MOST_ROWS = 4096  # that wait to be settled; more would make a CPU's product no quicker, and hold their memory
+_MOST_ROWS = 4096  # that wait to be settled; more would make the product no quicker, and hold their memory
 
 
 class Postponed:
@@ -37,11 +37,6 @@ class Postponed:
         return _Using.apply(factor, self._link, self._tabs, forward, backward, kept)
 
 
-def joined(uses: list[Use]) -> Use:
-    """Return several uses as one, with all their rows."""
-    return uses[0] if len(uses) == 1 else [torch.cat(part) for part in zip(*uses, strict=True)]
-
-
 class _Tab:
     """The uses that a backward pass has reached, and the gradients of those already settled."""
 
@@ -54,7 +49,7 @@ class _Tab:
     def add(self, use: Use) -> None:
         self._uses.append(use)
         self._rows += len(use[0])
-        if self._rows >= _MOST_ROWS * (1 if use[0].is_cpu else 4):
+        if self._rows >= _MOST_ROWS:
             self.settled()
 
     def settled(self) -> list[Tensor]:

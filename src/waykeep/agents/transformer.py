@@ -15,7 +15,6 @@ from waykeep.agents.agent import FollowerConfig
 from waykeep.agents.dropout import Dropout
 from waykeep.agents.layout import Layout, as_bias
 from waykeep.agents.linear import Linear, side_by_side
-from waykeep.agents.norm import Norm
 from waykeep.agents.remaking import remade, remaking
 from waykeep.settings import Positive, Rate
 
@@ -67,6 +66,16 @@ class _Scores(torch.autograd.Function):
         return gradient @ keys, gradient.mT @ queries
 
 
+class _Norm(nn.LayerNorm):
+    """Autograd keeps a norm's input anyway, so the next layer need not keep its output."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__(config.width, config.norm_epsilon)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return remade(partial(F.layer_norm, tokens, self.normalized_shape, self.weight, self.bias, self.eps))
+
+
 class Attention(nn.Module):
     """Attention with its residual and layer norm. Keys are made apart, so that those of a text are made once."""
 
@@ -74,7 +83,7 @@ class Attention(nn.Module):
         super().__init__()
         self.heads = config.heads
         self.query, self.key, self.value, self.out = (Linear(config.width, config.width) for _ in range(4))
-        self.norm = Norm(config.width, config.norm_epsilon)
+        self.norm = _Norm(config)
         self.drop, self.drop_weights = Dropout(config.dropout), Dropout(config.attention_dropout)
 
     def _project(self, tokens: Tensor, layout: Layout, *layers: Linear) -> Sequence[Tensor]:
@@ -136,7 +145,7 @@ class Layer(nn.Module):
         self.attention = Attention(config)
         self.expand = Linear(config.width, config.feed_forward)
         self.shrink = Linear(config.feed_forward, config.width)
-        self.norm = Norm(config.width, config.norm_epsilon)
+        self.norm = _Norm(config)
         self.drop, self.slot = Dropout(config.dropout), Slot(config.width)
 
     def forward(self, tokens: Tensor, layout: Layout, keys: Keys | None = None) -> Tensor:
@@ -168,7 +177,7 @@ class TextEncoder(nn.Module):
         self.words = small_embedding(vocabulary, config.width)
         self.positions = small_embedding(config.positions, config.width)
         self.types = small_embedding(2, config.width)
-        self.norm, self.drop = Norm(config.width, config.norm_epsilon), Dropout(config.dropout)
+        self.norm, self.drop = _Norm(config), Dropout(config.dropout)
         self.layers: Any = nn.ModuleList(Layer(config) for _ in range(config.text_depth))
         with torch.no_grad():  # from random weights, word order is learnt far sooner if near positions start alike
             self.positions.weight.copy_(_waves(config.positions, config.width) * EMBEDDING_SCALE)

@@ -12,7 +12,6 @@ from waykeep.agents.context import mix
 from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout, joined_bias, lay_out
 from waykeep.agents.linear import Linear
-from waykeep.agents.norm import Norm
 from waykeep.agents.transformer import CrossLayer, Keys, TextEncoder, TransformerConfig
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.settings import Count, Positive
@@ -68,7 +67,7 @@ class VlnBert(RecurrentFollower):
         self.candidate = Linear((config.lift or features) + angles, width)
         self.update = Linear(2 * width, width)
         self.action_norm, self.candidate_norm, self.match_norm, self.update_norm = (
-            Norm(width, 1e-12) for _ in range(4)
+            nn.LayerNorm(width, 1e-12) for _ in range(4)
         )
 
     def read(self, ids: Tensor, mask: Tensor) -> _Memory:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from waykeep.editing.spade_layers import centred
-from waykeep.editing.style_kernels import normed, padded
 from waykeep.editing.style_predictors import InceptionPredictor, SmallPredictor
 from waykeep.settings import Count, Options, Positive
 
@@ -34,35 +33,55 @@ class _Convolution(nn.Module):
     def convolve(self, maps: Tensor) -> Tensor:
         """The bias is left out, since the norm would remove it."""
         weight, margin = self.conv.weight, self.conv.kernel_size[0] // 2
-        framed = padded(maps, margin, "reflect")
+        padded = _padded(maps, margin, "reflect")
         if 2 * margin == _BLOCK and not maps.shape[3] % _BLOCK:
-            return _convolve_in_blocks(framed, weight)
-        return F.conv2d(framed, weight, None, self.conv.stride)
+            return _convolve_in_blocks(padded, weight)
+        return F.conv2d(padded, weight, None, self.conv.stride)
 
-    def forward(self, maps: Tensor, style: Tensor | None = None, rectified: bool = True) -> Tensor:
+    def forward(self, maps: Tensor, style: Tensor | None = None) -> Tensor:
         maps = self.convolve(maps)
         with torch.autocast(maps.device.type, enabled=False):
             if style is None:
-                return normed(maps, maps.new_ones(1), maps.new_zeros(1), rectified)
-            return normed(maps, self.scale(style), self.shift(style), rectified)
+                return _normed(maps, maps.new_ones(1), maps.new_zeros(1))
+            return _normed(maps, self.scale(style), self.shift(style))
 
 
 class _Doubling(_Convolution):
     def convolve(self, maps: Tensor) -> Tensor:
         """Repeat each pixel 2 × 2, then convolve. Repeating the kernel instead takes 4/9 of the arithmetic."""
         kernel = 4 * F.avg_pool2d(self.conv.weight.flip(2, 3).transpose(0, 1), 2, 1, 1)
-        return F.conv_transpose2d(padded(maps, 1, "replicate"), kernel, None, 2, 3)
+        return F.conv_transpose2d(_padded(maps, 1, "replicate"), kernel, None, 2, 3)
 
 
-def _convolve_in_blocks(framed: Tensor, weight: Tensor) -> Tensor:
+def _padded(maps: Tensor, margin: int, mode: str) -> Tensor:
+    """CUDA's own padding would put the channels first, and its convolutions would put them back."""
+    if maps.is_cpu:
+        return F.pad(maps, (margin,) * 4, mode)
+    with torch.autocast(maps.device.type, enabled=False):
+        return F.pad(maps.permute(0, 2, 3, 1), (0, 0, *(margin,) * 4), mode).permute(0, 3, 1, 2)
+
+
+def _convolve_in_blocks(padded: Tensor, weight: Tensor) -> Tensor:
     """Take each run of pixels in a row as the channels of one. Three channels alone would leave most lanes idle."""
     shifted = torch.stack([F.pad(weight, (shift, _BLOCK - 1 - shift)) for shift in range(_BLOCK)]).flatten(0, 1)
-    blocks, kernel = (_regrouped(part, part.shape[1] * _BLOCK) for part in (framed, shifted))
+    blocks, kernel = (_regrouped(part, part.shape[1] * _BLOCK) for part in (padded, shifted))
     return _regrouped(F.conv2d(blocks, kernel), len(weight))
 
 
 def _regrouped(maps: Tensor, channels: int) -> Tensor:
     return maps.permute(0, 2, 3, 1).reshape(len(maps), maps.shape[2], -1, channels).permute(0, 3, 1, 2)
+
+
+def _normed(maps: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    """Return the instance norm, scaled and shifted by [n, channels]."""
+    if maps.is_cpu:
+        return torch.addcmul(shift[..., None, None], scale[..., None, None], F.group_norm(maps, maps.shape[1]))
+    # CUDA's own norms would put the channels first, and make one more pass.
+    mean = maps.mean((2, 3), dtype=torch.float32)
+    squares = torch.linalg.vector_norm(maps, dim=(2, 3), dtype=torch.float32).square() / maps[0, 0].numel()
+    gain = scale * ((squares - mean.square()).clamp(min=0) + 1e-5).rsqrt()
+    offset, gain = (part.to(maps.dtype)[..., None, None] for part in (shift - gain * mean, gain))
+    return torch.addcmul(offset, gain, maps)
 
 
 class StyleNetwork(nn.Module):
@@ -92,12 +111,12 @@ class StyleNetwork(nn.Module):
         """Restyle images [n, 3, height, width], from 0 to 1, with styles [n, style width]."""
         maps = centred(images)  # the first norm ignores the mean colour
         for layer in self.down:
-            maps = layer(maps)
+            maps = layer(maps).relu_()
         for first, second in zip(self.first, self.second, strict=True):
-            maps = maps + second(first(maps, style), style, rectified=False)
+            maps = maps + second(first(maps, style).relu_(), style)
         for layer in self.up:
-            maps = layer(maps, style)
-        return self.out(maps, style, rectified=False).float().sigmoid()[..., : images.shape[2], : images.shape[3]]
+            maps = layer(maps, style).relu_()
+        return self.out(maps, style).float().sigmoid()[..., : images.shape[2], : images.shape[3]]
 
     def set_distribution(self, mean: Tensor, covariance: Tensor) -> None:
         spreads, axes = torch.linalg.eigh(covariance.double())

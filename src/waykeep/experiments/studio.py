@@ -160,12 +160,13 @@ class Studio:
             recipe["edit"] = {"kind": self._table(name)["kind"], "options": edit.options, "made_from": edit.made_from()}
             recipe["scans seen"] = edit.scans()
 
-        def features(key: Key, views: Tensor) -> Tensor:
-            views = edit(key, views) if edit else views
+        def features(key: Key) -> Tensor:
+            views = edit(key, self.imagery.views(key)) if edit else self.imagery.views(key)
             if pictures:
                 write_views(pictures / name, key, views)
             return encode(views)
 
         folder, variant = (out, name) if out else (cache_entry("features", encoder, recipe), ORIGINAL)
         keys, what = self.imagery.viewpoints(scans), f"Features for {name}"
-        return extract(folder, variant, self.imagery, keys, features, encoder, recipe, what)
+        preload = None if self.device.type == "cpu" else self.imagery.views  # a CPU has no core to spare
+        return extract(folder, variant, keys, features, encoder, recipe, what, preload)

@@ -149,12 +149,16 @@ class Workloads:
 
         Real training has no such work, so it is done in NumPy, where it costs a GPU's update next to nothing.
         """
-        first, degree = self.graph.on_host.neighbour[:, 0].numpy(), self.graph.on_host.degree.numpy()
+        first, degree = self._first_moves
         nodes = [np.array([self.graph.nodes[episode.scan][episode.path[0]] for episode in batch.episodes])]
         lengths = np.random.default_rng(seed).geometric(_STOP_CHANCE, len(batch))
         for number in range(1, steps):
             nodes.append(np.where(number < lengths, first[nodes[-1]], nodes[-1]))
         return torch.from_numpy(degree[np.stack(nodes, 1)] * (np.arange(1, steps + 1) >= lengths[:, None]))
+
+    @cached_property
+    def _first_moves(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.graph.neighbour[:, 0].cpu().numpy(), self.graph.degree.cpu().numpy()
 
 
 def _batch(episodes: Sequence[Episode], index: int, size: int) -> Batch:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from waykeep.data.hub import from_hub, hub_json
@@ -74,10 +74,6 @@ def image_encoder(
         raise InputError(f"{name}: an image encoder is a CLIP, ViT, DINOv2 or ResNet, and this is {kind}.")
     model = from_hub("CLIPVisionModelWithProjection" if kind == "clip_vision_model" else "AutoModel", name)
     model = frozen(model).to(device, memory_format=torch.channels_last)
-    if half and torch.device(device).type == "cuda":  # autocast would cast frozen weights at every call
-        for layer in model.modules():
-            if isinstance(layer, nn.Linear):
-                layer.half()
     own = _own_preprocessing(name, kind, model.config)
     prepare = PREPROCESSING.get(preprocessing, own._replace(side=0) if preprocessing == "whole" else own)
 

@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,7 @@ from torch import Tensor
 
 from waykeep import team
 from waykeep.files import read_json, refuse_changes, write_json
-from waykeep.imagery.imagery import Imagery, Key
-from waykeep.imagery.preloading import views_in_turn
+from waykeep.imagery.imagery import Key
 from waykeep.progress import track
 from waykeep.world.features import FeatureStore, Panorama, check_variant, has_variant, write_variant
 from waykeep.world.geometry import VIEWS
@@ -38,17 +39,17 @@ def in_batches(function: Callable[..., Tensor], batch: int, *columns: Tensor) ->
 def extract(
     folder: Path,
     variant: str,
-    imagery: Imagery,
     keys: Sequence[Key],
-    features: Callable[[Key, Tensor], Tensor],
+    features: Callable[[Key], Tensor],
     encoder: str,
     recipe: Any,
     what: str = "Features",
+    preload: Callable[[Key], object] | None = None,
 ) -> FeatureStore:
-    """Store `features(key, views)` for each key, unless the store already has this variant from this recipe.
+    """Store `features(key)` for each key, unless the store already has this variant from this recipe.
 
     Rows are appended to one file for each scan, so that a killed job loses a panorama at most, and may carry on with
-    another number of processes.
+    another number of processes. `preload` is called with each key while the one before it is worked on.
     """
     recipe, parts = msgspec.json.decode(msgspec.json.encode(recipe)), folder / f".{variant}.parts"
     wanted = {"encoder": encoder} | recipe
@@ -62,15 +63,13 @@ def extract(
                 if (parts / "recipe.json").exists() and any(parts.glob("*.f32")):
                     refuse_changes(f"{parts}, unfinished", read_json(parts / "recipe.json", dict), wanted)
                 write_json(parts / "recipe.json", wanted)
-            first = features(keys[0], imagery.views(keys[0]))
-            width = team.agreed(first.shape[1])
+            features = lru_cache(1)(features)  # the first panorama is asked for twice
+            width = team.agreed(features(keys[0]).shape[1])
             scans = {parts / f"{scan}.f32": list(own) for scan, own in groupby(keys, lambda key: key[0])}
             waiting = [
                 (path, key) for path, own in team.share(list(scans.items())) for key in own[_rows(path, width) :]
             ]
-            loaded = views_in_turn(imagery, [key for _, key in waiting])
-            for (path, key), views in zip(track(waiting, what), loaded, strict=True):
-                _append(path, first if key == keys[0] else features(key, views))
+            _append(waiting, features, preload, what)
             team.wait()
             if team.leads():
                 write_variant(folder, _joined(scans, width), encoder, recipe, variant)
@@ -79,9 +78,19 @@ def extract(
     return FeatureStore(folder)
 
 
-def _append(path: Path, features: Tensor) -> None:
-    with path.open("ab") as file:
-        file.write(features.float().cpu().numpy().astype("<f4").tobytes())
+def _append(
+    waiting: list[tuple[Path, Key]],
+    features: Callable[[Key], Tensor],
+    preload: Callable[[Key], object] | None,
+    what: str,
+) -> None:
+    with ThreadPoolExecutor(1) as pool:
+        for index, (path, key) in enumerate(track(waiting, what), 1):
+            loading = [pool.submit(preload, after) for _, after in waiting[index : index + 1] if preload]
+            row = features(key).float().cpu().numpy().astype("<f4")
+            with path.open("ab") as file:
+                file.write(row.tobytes())
+            wait(loading)  # a bad file fails again, aloud, when its turn comes
 
 
 def _rows(path: Path, width: int) -> int:

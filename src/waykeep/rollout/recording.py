@@ -18,7 +18,6 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional as F
 
 from waykeep.agents.agent import Agent, Follower
-from waykeep.agents.parts import modules_of, weights_of
 from waykeep.rollout.trajectory import Trajectory
 from waykeep.rollout.walker import Plan, Walker
 from waykeep.shapes import shapes_are_fixed
@@ -53,7 +52,7 @@ class Recorder:
         """Return the walk, or None if it has to be walked plainly."""
         if not (shapes_are_fixed() and torch.is_grad_enabled() and world.is_on_device and isinstance(agent, Follower)):
             return None
-        modules, weights = modules_of(agent), weights_of(agent)
+        modules, weights = list(agent.modules()), list(agent.parameters())
         if not all(map(_is_plain, modules)) or not (lane := self._free_lane(world.graph.device)):
             return None
         ids, mask = agent.tokenize(instructions)

@@ -15,20 +15,19 @@ Reward = Literal["distance", "overshoot", "fidelity", "goal-room"]
 
 
 def rewards(graph: Graph, batch: Batch, trajectory: Trajectory, kind: Reward) -> Tensor:
-    """Return the reward of each step as [episodes, steps], 0 where not live, on the host."""
-    graph, walked, live = graph.on_host, trajectory.nodes.cpu(), trajectory.live.cpu()
+    """Return the reward of each step as [episodes, steps], 0 where not live."""
     reference = batch.paths(graph)
     if kind == "goal-room":
-        distance = distance_to_nearest(graph, walked, batch.goals(graph))
+        distance = distance_to_nearest(graph, trajectory.nodes, batch.goals(graph))
     else:
-        distance = graph.distance(walked, reference.nodes[:, -1:])
+        distance = graph.distance(trajectory.nodes, reference.nodes[:, -1:])
     before, after = distance[:, :-1], distance[:, 1:]
     arrived = before == 0 if kind == "goal-room" else before < SUCCESS_RADIUS
     for_move, for_stop = (before - after).sign(), torch.where(arrived, 2.0, -2.0)
     if kind in ("overshoot", "fidelity"):
         for_move -= 2 * (1 - before).where((before <= 1) & (after > before), 0.0)
     if kind == "fidelity":
-        ndtw = running_ndtw(graph, walked, reference)
+        ndtw = running_ndtw(graph, trajectory.nodes, reference)
         for_move += ndtw.diff(dim=1)
         for_stop = for_stop + 2 * ndtw[:, :-1] * arrived
-    return (for_move.where(walked.diff() != 0, for_stop) * live).float()
+    return (for_move.where(trajectory.moved, for_stop) * trajectory.live).float()

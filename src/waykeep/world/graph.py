@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from copy import copy
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,14 +47,6 @@ class Graph:
     @classmethod
     def load(cls, data: Path, scans: Iterable[str], device: torch.device | str = "cpu") -> "Graph":
         return cls(read_scans(data, scans), device)
-
-    @cached_property
-    def on_host(self) -> "Graph":
-        """Return this graph on the CPU, where a few small lookups take less time than launching their kernels."""
-        twin = copy(self)
-        vars(twin).update({name: table.cpu() for name, table in vars(self).items() if isinstance(table, Tensor)})
-        twin.device = torch.device("cpu")
-        return twin
 
     def _tabulate_candidates(self, here: Tensor, there: Tensor) -> None:
         rounded = self.positions.float()  # as the simulator holds them; it shows on near-vertical edges
