@@ -136,7 +136,7 @@ def test_scouts_map_of_a_walk_round_a_triangle(tmp_path):
         said.append(
             {node: pytest.approx(marks[:4]) for node, marks in zip(nodes, candidates[0, :-1].tolist(), strict=False)}
         )
-        action = graph.action_to(pose.node, following)
+        action = torch.tensor(graph.action_to(pose.node.numpy(), following.numpy()))
         known, pose = known.move(action), move(world.graph, pose, action)
     # Visited, seen before, seen from the last viewpoint, and a third of the metres that a known way saves.
     assert said[1] == {0: [1, 1, 0, 2], 2: [0, 1, 1, 2 / 3], 3: [0, 0, 0, 0]}

@@ -72,7 +72,7 @@ def desk(houses, tmp_path, monkeypatch):
     )
     monkeypatch.setattr("waykeep.experiments.sweep.grid", lambda *given: grid.grid(*given)[:2])
     monkeypatch.setattr("waykeep.experiments.sweep.anything_registered", lambda: True)  # so runs stay in this process
-    monkeypatch.setattr("waykeep.reports.sights.MOST_PICTURES", 2)
+    monkeypatch.setattr("waykeep.reports.strips.MOST_PICTURES", 2)
     monkeypatch.delenv("WAYKEEP_DATA", raising=False)
     monkeypatch.chdir(tmp_path)
 

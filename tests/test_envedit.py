@@ -251,7 +251,7 @@ def test_a_sweep_gives_the_papers_tables(tmp_path, monkeypatch):
     )
     swept = waykeep.sweep(tmp_path / "paper.toml", out=tmp_path, settings=TINY_EDITS | {"back_translation.count": 9})
     assert (swept.failed, len(swept.finished)) == ({}, 10)
-    monkeypatch.setattr("waykeep.reports.sights.MOST_PICTURES", 1)
+    monkeypatch.setattr("waykeep.reports.strips.MOST_PICTURES", 1)
     waykeep.report(tmp_path)
     rows = {
         file.stem: [line.split(",")[0] for line in file.read_text().splitlines()[1:]]

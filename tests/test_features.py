@@ -101,7 +101,7 @@ def test_generated_houses_are_sound(number):
     house = generate_house(number)
     floor, graph = house.scan.positions[:, :2], Graph([house.scan])
     assert np.array_equal(floor, generate_house(number).scan.positions[:, :2])
-    assert graph.distance(torch.tensor(0), torch.arange(len(floor))).isfinite().all()
+    assert np.isfinite(graph.distance(np.array(0), np.arange(len(floor)))).all()
     assert all(in_sight(house, eye, floor[edges]).all() for eye, edges in zip(floor, house.scan.edges, strict=True))
     assert not in_sight(house, floor[1], floor).all()
     for piece in (piece for room in house.rooms for piece in room.furniture):

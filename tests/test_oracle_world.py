@@ -3,6 +3,7 @@
 import csv
 import math
 
+import numpy as np
 import pytest
 import torch
 from makers import random_world, read
@@ -12,10 +13,10 @@ from waykeep.data.batches import Batch
 from waykeep.data.episodes import check_episodes
 from waykeep.data.readers import read_episodes
 from waykeep.evaluation.metrics import episode_scores, mean_scores
-from waykeep.evaluation.submissions import checked_walks, read_predictions
+from waykeep.evaluation.predictions import checked_walks, read_predictions
 from waykeep.rollout.teachers import teacher_actions
 from waykeep.world import geometry
-from waykeep.world.paths import Paths
+from waykeep.world.paths import Paths, padded
 from waykeep.world.simulator import Pose, move
 
 
@@ -56,12 +57,14 @@ def test_walked_reference_paths(real_world, oracle):
     assert len(walks) == 250
     for walk in walks:
         nodes = torch.tensor([[graph.nodes[walk["scan"]][step["viewpoint"]] for step in walk["steps"]]])
-        actions = teacher_actions(graph, Paths(nodes, torch.tensor([nodes.shape[1]])), "reference", 35)
+        actions = teacher_actions(graph, Paths(*padded(nodes.tolist())), "reference", 35)
         assert actions[0].tolist() == [step["action"] for step in walk["steps"]]
         pose = Pose(nodes[:, 0], geometry.nearest_view(torch.tensor([walk["heading"]], dtype=torch.float64)))
-        for step, action in zip(walk["steps"], actions.T, strict=True):
+        for step, action in zip(walk["steps"], torch.tensor(actions.T), strict=True):
             assert (graph.viewpoints[pose.node][1], pose.view) == (step["viewpoint"], step["viewIndex"])
-            assert graph.distance(pose.node, nodes[:, -1]).item() == pytest.approx(step["distance"], abs=1e-4)
+            assert graph.distance(pose.node.numpy(), nodes[:, -1].numpy()).item() == pytest.approx(
+                step["distance"], abs=1e-4
+            )
             seen = real_world.observe(pose)
             assert angles_agree(torch.atan2(*seen.candidate_angles[0, :-1, :2].T), step["cand_rel_heading"])
             assert angles_agree(torch.atan2(*seen.own_angle.view(2, 2).T), [step["heading"], step["elevation"]])
@@ -74,9 +77,9 @@ def test_teacher_always_succeeds(real_graph, data, teacher):
     paths = Batch.of(episodes).paths(real_graph)
     nodes = [paths.nodes[:, 0]]
     for action in teacher_actions(real_graph, paths, teacher, 15).T:
-        nodes.append(real_graph.neighbour[nodes[-1], action])
-    walked = torch.stack(nodes, 1)
-    scores = mean_scores(episode_scores(real_graph, episodes, Paths(walked, (walked.diff(dim=1) != 0).sum(1) + 1)))
+        nodes.append(real_graph.neighbour.numpy()[nodes[-1], action])
+    walked = np.stack(nodes, 1)
+    scores = mean_scores(episode_scores(real_graph, episodes, Paths(walked, (np.diff(walked) != 0).sum(1) + 1)))
     assert (scores["sr"], scores["ne"], scores["episodes"]) == (100, 0, 2349)
     assert scores["spl" if teacher == "shortest" else "ndtw"] == pytest.approx(100)
 
@@ -88,6 +91,7 @@ def each_episode(graph, oracle, episodes, name, **options):
         rows = {next(iter(row.values())): row for row in csv.DictReader(file)}
     assert len(rows) == len(episodes)
     columns = list(next(iter(rows.values())))[1:]
+    scores = {name: torch.tensor(values) for name, values in scores.items()}
     return scores, {c: torch.tensor([float(rows[e.id][c]) for e in episodes], dtype=torch.float64) for c in columns}
 
 

@@ -18,11 +18,11 @@ from msgspec.structs import replace
 import waykeep
 from waykeep import InputError
 from waykeep.continual.memory import Memory
+from waykeep.data.captions import read_captions
 from waykeep.data.readers import read_episodes, read_paths
 from waykeep.evaluation.metrics import episode_scores
-from waykeep.evaluation.submissions import read_predictions
+from waykeep.evaluation.predictions import read_predictions
 from waykeep.experiments.config import load_config
-from waykeep.imagery.captions import read_captions
 from waykeep.imagery.labels import label_picture, read_labels
 from waykeep.imagery.pictures import read_image
 from waykeep.states import load_state, save_state
@@ -63,8 +63,8 @@ def test_a_step_follows_an_edge_and_faces_along_it(graph, choices):
     poses = wander(graph, choices)
     for before, after in pairwise(poses):
         offset = graph.positions[after.node] - graph.positions[before.node]
-        assert graph.adjacent(after.node, before.node)
-        assert graph.distance(before.node, after.node).item() == pytest.approx(offset.norm().item())
+        assert graph.adjacent(after.node.numpy(), before.node.numpy())
+        assert graph.distance(before.node.numpy(), after.node.numpy()).item() == pytest.approx(offset.norm().item())
         assert wrap(direction(offset)[0] - view_heading(after.view)).abs() <= np.pi / 12 + 1e-3
     assert move(graph, poses[-1], graph.degree[poses[-1].node]) == poses[-1]
 
@@ -74,7 +74,7 @@ def test_a_step_follows_an_edge_and_faces_along_it(graph, choices):
 def test_metrics_keep_their_order_and_the_teacher_succeeds(graph, reference, walked):
     path, walk = ([int(pose.node) for pose in wander(graph, choices)] for choices in (reference, walked))
     each = [walk, graph.path_to_first(0, path[-1:]), path]
-    scores = episode_scores(graph, [line_episode(path)] * 3, Paths(*padded(each, graph.device)))
+    scores = episode_scores(graph, [line_episode(path)] * 3, Paths(*padded(each)))
     for lower, higher in ("spl", "sr"), ("sr", "osr"), ("sdtw", "ndtw"), ("sdtw", "sr"):
         assert ((scores[lower] >= 0) & (scores[lower] <= scores[higher] + 1e-9) & (scores[higher] <= 100 + 1e-9)).all()
     assert [scores["spl"][1], scores["ndtw"][2], scores["cls"][2]] == pytest.approx([100] * 3)

@@ -2,6 +2,7 @@ import math
 from copy import deepcopy
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from makers import line_episode, line_world, same_weights, small_agent, small_learner
@@ -24,10 +25,10 @@ def walked(world, nodes, episode, steps=10):
     agent, batch, nodes = (
         small_agent("envdrop", [episode], world.width).eval(),
         Batch.of([episode]),
-        torch.tensor([[*nodes, nodes[-1]]]),
+        np.array([[*nodes, nodes[-1]]]),
     )
     trajectory = rollout(
-        agent, world, batch, world.graph.action_to(nodes[:, :-1], nodes[:, 1:]), steps, look_ahead=True
+        agent, world, batch, torch.tensor(world.graph.action_to(nodes[:, :-1], nodes[:, 1:])), steps, look_ahead=True
     )
     return agent, batch, replace(trajectory, logits=trajectory.logits.where(trajectory.logits.isinf(), 0.0))
 

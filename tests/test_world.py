@@ -21,7 +21,7 @@ LINE = Graph([line_scan()])
 
 
 def paths(*sequences):
-    return Paths(*padded(sequences, LINE.device))
+    return Paths(*padded(sequences))
 
 
 def test_observation_is_relative_to_the_heading_and_ends_in_stop(tmp_path):
@@ -79,7 +79,7 @@ def test_reference_teacher_follows_revisits_by_time():
 
 
 def test_advice_on_and_off_the_path():
-    reference, everywhere = paths([2, 3, 4, 3, 2, 1]), torch.arange(6)[None]
+    reference, everywhere = paths([2, 3, 4, 3, 2, 1]), np.arange(6)[None]
     assert advice(LINE, reference, everywhere, "shortest").tolist() == [[1, 1, 1, 2, 3, 4]]
     assert advice(LINE, reference, everywhere, "rejoin").tolist() == [[1, 1, 3, 4, 3, 4]]
 
@@ -111,7 +111,7 @@ def test_metrics_on_any_walks(pairs):
     assert running_ndtw(LINE, walked.nodes, Batch.of(episodes).paths(LINE))[0, 0] == pytest.approx(
         plain_ndtw([2], pairs[0][1])
     )
-    assert all(values.isfinite().all() for values in scores.values())
+    assert all(np.isfinite(values).all() for values in scores.values())
     for lower, higher in ("spl", "sr"), ("sr", "osr"), ("sdtw", "ndtw"):
         assert (scores[lower] <= scores[higher]).all()
 
@@ -151,4 +151,4 @@ def test_excluded_viewpoints_take_their_edges_with_them(tmp_path):
     write(path, records)
     graph = Graph.load(tmp_path, ["line"])
     assert graph.degree.tolist() == [1, 1, 1, 2, 1]
-    assert graph.distance(torch.tensor(0), torch.tensor([1, 2])).tolist() == [2, math.inf]
+    assert graph.distance(np.array(0), np.array([1, 2])).tolist() == [2, math.inf]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from waykeep.data.batches import Batch
+from waykeep.data.captions import read_captions
 from waykeep.data.episodes import Episode
 from waykeep.errors import InputError, missing_extra, some
 from waykeep.evaluation.metrics import episode_scores, mean_scores, why_unscored
@@ -15,7 +16,6 @@ from waykeep.experiments.config import Settings, load_config
 from waykeep.experiments.predict import episodes_of
 from waykeep.experiments.setting import Setting
 from waykeep.files import PathLike
-from waykeep.imagery.captions import read_captions
 from waykeep.layouts import find
 from waykeep.rollout.loop import start_pose
 from waykeep.world import geometry
@@ -84,12 +84,9 @@ class NavigationEnv(gymnasium.Env[dict[str, Any], Any]):
         graph, episode, pose, reward = self._graph, self._episode, self._poses[-1], 0.0
         if 0 < action <= graph.degree[pose.node]:
             self._poses.append(move(graph, pose, torch.tensor([int(action) - 1])))
-            goal = Batch.of([episode]).paths(graph).nodes[:, -1]
-            reward = (
-                float(graph.distance(pose.node, goal) - graph.distance(self._poses[-1].node, goal))
-                if episode.goals
-                else 0.0
-            )
+            ends = np.array([int(pose.node), int(self._poses[-1].node)])
+            before, after = graph.distance(ends, Batch.of([episode]).paths(graph).nodes[:, -1]).tolist()
+            reward = before - after if episode.goals else 0.0
         self._steps += 1
         stopped, info = bool(action == STOP), dict[str, Any](episode_id=episode.id)
         self._over = stopped or self._steps >= self._config.train.steps
@@ -116,9 +113,7 @@ class NavigationEnv(gymnasium.Env[dict[str, Any], Any]):
         return list(self.episodes.values())
 
     def _scores(self, episodes: list[Episode]) -> dict[str, float]:
-        walks = Paths(
-            *padded([[int(pose.node) for pose in self._finished[e.id]] for e in episodes], self._graph.device)
-        )
+        walks = Paths(*padded([[int(pose.node) for pose in self._finished[e.id]] for e in episodes]))
         return mean_scores(episode_scores(self._graph, episodes, walks, self._config.benchmark.spl_length))
 
     def _observe(self) -> dict[str, Any]:
@@ -134,7 +129,7 @@ class NavigationEnv(gymnasium.Env[dict[str, Any], Any]):
             "mask": mask.numpy().astype(np.int8),
             "captions": tuple(around[index] if real else "" for index, real in zip(nearest, mask, strict=True)),
             "angles": (angles * mask[:, None]).float().numpy(),
-            "distances": graph.distance(pose.node, graph.neighbour[node].roll(1)).float().numpy(),
+            "distances": graph.distance(pose.node.numpy(), graph.neighbour[node].roll(1).numpy()).astype(np.float32),
         }
         if self._world:
             candidates = self._world.observe(pose).candidates[0]

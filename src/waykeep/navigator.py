@@ -8,7 +8,8 @@ from pathlib import Path
 
 from waykeep.data.episodes import Episode
 from waykeep.errors import InputError, some
-from waykeep.evaluation.journal import Journal, journal
+from waykeep.evaluation.journal import Journal
+from waykeep.evaluation.journaling import journal
 from waykeep.experiments.finished import Finished
 from waykeep.files import PathLike
 from waykeep.reports.maps import save_map
@@ -44,7 +45,7 @@ class Navigator:
             )
         episode = Episode("walk", "r2r", scan, instruction, math.radians(heading), (start,), (), "walk")
         [walk] = self._finished.evaluate(graph, [episode]).walks
-        metres = float(Paths(*padded([walk.nodes], graph.device)).metres(graph))
+        metres = Paths(*padded([walk.nodes])).metres(graph).item()
         names = [graph.viewpoints[node][1] for node in walk.nodes]
         return Outing(names, metres, len(walk.actions) == len(walk.nodes), journal(graph, [episode], [walk]))
 

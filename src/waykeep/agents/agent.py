@@ -92,8 +92,9 @@ class Follower(Agent):
 
     def tokenize(self, instructions: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Return token ids [episodes, longest] and a mask of the real ones."""
-        ids, sizes = padded([self.tokenizer.encode(text) for text in instructions], next(self.parameters()).device)
-        return ids, torch.arange(ids.shape[1], device=ids.device) < sizes[:, None]
+        device, encoded = next(self.parameters()).device, [self.tokenizer.encode(text) for text in instructions]
+        ids, sizes = (torch.as_tensor(part, device=device) for part in padded(encoded))
+        return ids, torch.arange(ids.shape[1], device=device) < sizes[:, None]
 
     def value(self, state: Tensor) -> Tensor:
         return self.critic(state).squeeze(-1).float()

@@ -40,7 +40,7 @@ class Esr(RandR):
         batch = Shared(self.memory_source()).draw(self.learner.updates, _OWN_PART)
         by_id = {entry.episode.id: entry for entry in self.memory.kept}
         entries = [by_id[episode.id] for episode in batch.episodes]
-        actions, _ = padded([entry.actions for entry in entries], self.learner.world.graph.device)
+        actions = torch.from_numpy(padded([entry.actions for entry in entries])[0])
         lesson = Lesson(batch, actions, partial(logit_loss, entries), self.options.logit_weight)
         return super().replay() | {"memory.logits": lesson}
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from waykeep.data.episodes import Episode, locate
+from waykeep.world.atlas import Atlas
 from waykeep.world.features import ORIGINAL
-from waykeep.world.graph import Graph
 from waykeep.world.paths import Paths
 
 
@@ -47,8 +47,8 @@ class Batch:
         tensors = (None if part is None else part[rows] for part in (self.scale, self.edited_at, self.sides))
         return Batch(self.episodes[rows], self.variants[rows], *tensors)
 
-    def paths(self, graph: Graph) -> Paths:
-        return locate(graph, self.episodes, [episode.path for episode in self.episodes])
+    def paths(self, atlas: Atlas) -> Paths:
+        return locate(atlas, self.episodes, [episode.path for episode in self.episodes])
 
-    def goals(self, graph: Graph) -> Paths:
-        return locate(graph, self.episodes, [episode.goals for episode in self.episodes])
+    def goals(self, atlas: Atlas) -> Paths:
+        return locate(atlas, self.episodes, [episode.goals for episode in self.episodes])

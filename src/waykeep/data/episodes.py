@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
-import torch
+import numpy as np
 
 from waykeep.errors import InputError
-from waykeep.world.graph import Graph
+from waykeep.world.atlas import Atlas
 from waykeep.world.paths import Paths, distance_to_nearest, padded
 
 Task = Literal["r2r", "rxr", "ndh"]
@@ -33,11 +33,11 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
         return f"{self.file}, episode {self.id}"
 
 
-def locate(graph: Graph, episodes: Sequence[Episode], viewpoints: Sequence[Sequence[str]]) -> Paths:
+def locate(atlas: Atlas, episodes: Sequence[Episode], viewpoints: Sequence[Sequence[str]]) -> Paths:
     """Return the nodes of some viewpoints in each episode's scan."""
     nodes = []
     for episode, names in zip(episodes, viewpoints, strict=True):
-        node_of = graph.nodes[episode.scan]
+        node_of = atlas.nodes[episode.scan]
         if len(names) > LONGEST_WALK:
             raise InputError(
                 f"{episode.place}: it visits {len(names):,} viewpoints, and a walk may visit {LONGEST_WALK:,}."
@@ -48,26 +48,26 @@ def locate(graph: Graph, episodes: Sequence[Episode], viewpoints: Sequence[Seque
             raise InputError(
                 f"{episode.place}: viewpoint {error.args[0]} is not in the navigation graph of scan {episode.scan}."
             ) from None
-    return Paths(*padded(nodes, graph.device))
+    return Paths(*padded(nodes))
 
 
-def check_edges(graph: Graph, episodes: Sequence[Episode], paths: Paths) -> None:
+def check_edges(atlas: Atlas, episodes: Sequence[Episode], paths: Paths) -> None:
     """Refuse paths that jump between viewpoints with no edge."""
-    for row, step in (~graph.adjacent(paths.nodes[:, :-1], paths.nodes[:, 1:])).nonzero()[:1].tolist():
-        here, there = (graph.viewpoints[node][1] for node in paths.nodes[row, step : step + 2].tolist())
+    for row, step in np.argwhere(~atlas.adjacent(paths.nodes[:, :-1], paths.nodes[:, 1:]))[:1].tolist():
+        here, there = (atlas.viewpoints[node][1] for node in paths.nodes[row, step : step + 2])
         raise InputError(
             f"{episodes[row].place}: it jumps from {here} to {there}, which are not neighbours. "
             "List every viewpoint on the way."
         )
 
 
-def check_episodes(graph: Graph, episodes: Sequence[Episode]) -> None:
+def check_episodes(atlas: Atlas, episodes: Sequence[Episode]) -> None:
     """Refuse, before any work is spent, episodes that cannot be walked in this graph."""
     for first in range(0, len(episodes), 10_000):
         chunk = episodes[first : first + 10_000]
-        paths = locate(graph, chunk, [episode.path for episode in chunk])
-        check_edges(graph, chunk, paths)
-        check_edges(graph, chunk, locate(graph, chunk, [episode.human_walk or episode.path[:1] for episode in chunk]))
-        goals = locate(graph, chunk, [episode.goals or episode.path for episode in chunk])
-        for row, _ in torch.isinf(distance_to_nearest(graph, paths.nodes[:, :1], goals)).nonzero()[:1].tolist():
+        paths = locate(atlas, chunk, [episode.path for episode in chunk])
+        check_edges(atlas, chunk, paths)
+        check_edges(atlas, chunk, locate(atlas, chunk, [episode.human_walk or episode.path[:1] for episode in chunk]))
+        goals = locate(atlas, chunk, [episode.goals or episode.path for episode in chunk])
+        for row in np.flatnonzero(np.isinf(distance_to_nearest(atlas, paths.nodes[:, :1], goals))).tolist():
             raise InputError(f"{chunk[row].place}: no edges lead from its start to any of its goals.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
-from torch import Tensor
+import numpy as np
 
 from waykeep.agents.agent import Agent
 from waykeep.data.episodes import Episode
@@ -28,8 +28,8 @@ class Evaluation:
     def walks(self) -> list[Walk]:
         return [self.trials[agent][episode] for episode, agent in enumerate(self.chosen)]
 
-    def scores(self, spl_length: SplLength = "shortest") -> dict[str, Tensor]:
-        walks = Paths(*padded([walk.nodes for walk in self.walks], self.graph.device))
+    def scores(self, spl_length: SplLength = "shortest") -> dict[str, np.ndarray]:
+        walks = Paths(*padded([walk.nodes for walk in self.walks]))
         return episode_scores(self.graph, self.episodes, walks, spl_length)
 
     def submission(self) -> list[dict[str, Any]]:

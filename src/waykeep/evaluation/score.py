@@ -6,11 +6,12 @@ from waykeep.data.episodes import Episode, check_episodes
 from waykeep.data.readers import Supervision, read_episodes
 from waykeep.errors import InputError
 from waykeep.evaluation.metrics import SplLength, episode_scores, mean_scores, why_unscored
-from waykeep.evaluation.submissions import checked_walks, read_predictions
+from waykeep.evaluation.predictions import checked_walks, read_predictions
 from waykeep.files import PathLike
 from waykeep.layouts import data_folder
-from waykeep.world.graph import Graph
+from waykeep.world.atlas import Atlas
 from waykeep.world.paths import Paths
+from waykeep.world.scans import read_scans
 
 
 def score(
@@ -21,17 +22,21 @@ def score(
     spl_length: SplLength = "shortest",
 ) -> dict[str, float]:
     """Check a submission against an episodes file, and return its mean scores."""
-    graph, split, paths = read_walks(predictions, episodes, data, supervision)
+    atlas, split, paths = read_walks(Atlas, predictions, episodes, data, supervision)
     if reason := why_unscored(split):
         raise InputError(f"{predictions}: all {len(split):,} walks are valid, but there are no scores. {reason}")
-    return mean_scores(episode_scores(graph, split, paths, spl_length))
+    return mean_scores(episode_scores(atlas, split, paths, spl_length))
 
 
-def read_walks(
-    predictions: PathLike, episodes: PathLike, data: PathLike | None, supervision: Supervision = "trusted"
-) -> tuple[Graph, list[Episode], Paths]:
-    """Return a split's graph and episodes, and a submission's checked walk for each."""
+def read_walks[Kind: Atlas](
+    kind: type[Kind],
+    predictions: PathLike,
+    episodes: PathLike,
+    data: PathLike | None,
+    supervision: Supervision = "trusted",
+) -> tuple[Kind, list[Episode], Paths]:
+    """Return a split's atlas (or graph) and episodes, and a submission's checked walk for each."""
     split, walks = read_episodes(episodes, supervision), read_predictions(Path(predictions))
-    graph = Graph.load(data_folder(data), (episode.scan for episode in split))
-    check_episodes(graph, split)
-    return graph, split, checked_walks(graph, split, walks, predictions)
+    atlas = kind(read_scans(data_folder(data), (episode.scan for episode in split)))
+    check_episodes(atlas, split)
+    return atlas, split, checked_walks(atlas, split, walks, predictions)

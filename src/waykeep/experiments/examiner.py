@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
+
 from waykeep import team
 from waykeep.agents.catalogue import save_agents
 from waykeep.continual.measures import measures
@@ -11,7 +13,8 @@ from waykeep.continual.method import Method
 from waykeep.data.domains import Domain
 from waykeep.data.episodes import Episode
 from waykeep.evaluation.evaluate import Evaluation, evaluate
-from waykeep.evaluation.journal import Journal, Sights, journal
+from waykeep.evaluation.journal import Journal, Sights
+from waykeep.evaluation.journaling import journal
 from waykeep.evaluation.metrics import mean_scores, why_unscored
 from waykeep.evaluation.results import EpisodeScores, Results, Scores
 from waykeep.evaluation.submissions import submission_suffix, write_submission
@@ -82,8 +85,8 @@ class Examiner:
             return evaluate(agents, learner.world, episodes, learner.config.steps)
 
     def _by_domain(self, evaluation: Evaluation, domains: Sequence[Domain]) -> list[Scores]:
-        sizes = [len(domain.val) for domain in domains]
-        parts = {name: values.split(sizes) for name, values in evaluation.scores(self.spl_length).items()}
+        ends = np.cumsum([len(domain.val) for domain in domains])
+        parts = {name: np.split(values, ends) for name, values in evaluation.scores(self.spl_length).items()}
         return [mean_scores({name: part[index] for name, part in parts.items()}) for index in range(len(domains))]
 
 

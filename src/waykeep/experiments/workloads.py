@@ -19,10 +19,11 @@ from waykeep.data.episodes import Episode
 from waykeep.data.readers import read_episodes, split_file
 from waykeep.data.tokenizers import Tokenizer
 from waykeep.evaluation.metrics import episode_scores, mean_scores
-from waykeep.evaluation.submissions import checked_walks
+from waykeep.evaluation.predictions import checked_walks
 from waykeep.experiments.config import Config, Machine, load_config
 from waykeep.experiments.machine import prepare_device, wants_bfloat16
 from waykeep.imagery.captions import WIDTH
+from waykeep.rollout.choices import script
 from waykeep.rollout.loop import rollout, start_pose
 from waykeep.settings import convert
 from waykeep.training.learner import Learner
@@ -59,11 +60,14 @@ class Workloads:
 
         def walk(_: int) -> None:
             for batch in (_batch(self.train, index, 64) for index in range(20)):
-                pose, goal = start_pose(graph, batch), batch.paths(graph).nodes[:, -1]
-                while len(goal):
+                pose, actions = (
+                    start_pose(graph, batch),
+                    script(graph, batch, "teacher", 15, "shortest").to(self.device),
+                )
+                while len(actions):
                     world.observe(pose)
-                    moved = move(graph, pose, graph.action_to(pose.node, graph.toward(pose.node, goal)))
-                    pose, goal = select((moved, goal), (moved.node != pose.node).nonzero()[:, 0])
+                    moved = move(graph, pose, actions[:, 0])
+                    pose, actions = select((moved, actions[:, 1:]), (moved.node != pose.node).nonzero()[:, 0])
 
         return walk
 

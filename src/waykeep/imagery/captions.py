@@ -3,14 +3,13 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-import msgspec
 import torch
 from torch import Tensor
 
+from waykeep.data.captions import read_captions
 from waykeep.errors import InputError
-from waykeep.files import PathLike, cache_entry, digest, read_json, sole_writer
+from waykeep.files import PathLike, cache_entry, digest, sole_writer
 from waykeep.imagery.household import household_sentences
 from waykeep.imagery.sentences import SPREAD, embed, reduction
 from waykeep.layouts import data_folder
@@ -21,7 +20,6 @@ from waykeep.world.features import FeatureStore, Panorama, has_variant, write_va
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH = 64
 _RECIPE = 1  # raise it when the same captions and settings would give other features
-_Captions = dict[str, Annotated[list[str], msgspec.Meta(min_length=1)]]
 
 
 def caption_features(
@@ -46,10 +44,6 @@ def caption_features(
             note(f"Building features for {len(files)} scans from their captions, once, in {folder}")
             write_variant(folder, _panoramas(files, encoder, width), name, recipe)
     return FeatureStore(folder)
-
-
-def read_captions(path: Path) -> dict[str, list[str]]:
-    return read_json(path, _Captions)
 
 
 def _panoramas(files: list[Path], encoder: str, width: int) -> Iterator[Panorama]:

@@ -19,13 +19,13 @@ GREEDY, SAMPLE, UNUSED = -1, -2, -3
 
 
 def script(graph: Graph, batch: Batch, choose: Choose, steps: int, teacher: Teacher = "reference") -> Tensor:
-    """Return the script. Given actions must reach STOP or the step limit; what follows STOP is ignored."""
+    """Return the script, on the host. Given actions must reach STOP or the step limit; what follows STOP is ignored."""
     if isinstance(choose, Tensor):
-        actions = choose.to(graph.device)[:, :steps]
+        actions = choose.cpu()[:, :steps]
     elif choose == "teacher":
-        actions = teacher_actions(graph, batch.paths(graph), teacher, steps)
+        actions = torch.from_numpy(teacher_actions(graph, batch.paths(graph), teacher, steps))
     else:
-        actions = torch.full((len(batch), steps), {"sample": SAMPLE, "greedy": GREEDY}[choose], device=graph.device)
+        actions = torch.full((len(batch), steps), {"sample": SAMPLE, "greedy": GREEDY}[choose])
     return F.pad(actions, (0, steps - actions.shape[1]), value=UNUSED)
 
 

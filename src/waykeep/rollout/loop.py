@@ -21,7 +21,7 @@ from waykeep.world.simulator import Pose, World
 def start_pose(graph: Graph, batch: Batch) -> Pose:
     starts = locate(graph, batch.episodes, [episode.path[:1] for episode in batch.episodes]).nodes[:, 0]
     headings = torch.tensor([episode.heading for episode in batch.episodes], dtype=torch.float64)
-    return Pose(starts, nearest_view(headings).to(starts.device))
+    return Pose(torch.tensor(starts, device=graph.device), nearest_view(headings).to(graph.device))
 
 
 @steady_weights()
@@ -44,19 +44,20 @@ def rollout(
     the agent and `one_pass` holds, the walk is traced first and the agent scores all its steps at once. On a GPU, a
     `recorder` replays the kernels of earlier walks of the same shape.
     """
-    plan = _plan(world, batch, script(world.graph, batch, choose, steps, teacher), generator)
+    cues = script(world.graph, batch, choose, steps, teacher)
+    plan = _plan(world, batch, cues, generator)
     instructions = [episode.instruction for episode in batch.episodes]
     with shapes_for(world.graph.device):
         walked = recorder.replay(agent, world, plan, instructions, look_ahead) if recorder else None
         if walked is None:
             memory, scored = agent.begin(instructions), None
-            if one_pass and not (look_ahead or shapes_are_fixed() or needs_agent(plan.cues)):
+            if one_pass and not (look_ahead or shapes_are_fixed() or needs_agent(cues)):
                 walker = Walker(world, plan).walk()
                 scored = agent.score_walk(memory, walker.known())
             if scored is None:
                 walker = Walker(world, plan, agent, memory, look_ahead).walk()
             walked = walker.trajectory(scored)
-    if (walked.live & (plan.cues[:, : walked.live.shape[1]] == UNUSED)).any():
+    if (walked.live.cpu() & (cues[:, : walked.live.shape[1]] == UNUSED)).any():
         raise ValueError("the given actions end before STOP and before the step limit")
     return walked.trimmed()
 
@@ -67,6 +68,7 @@ def trace(world: World, batch: Batch, steps: int) -> KnownWalk:
 
 
 def _plan(world: World, batch: Batch, cues: Tensor, generator: torch.Generator | None = None) -> Plan:
+    cues = cues.to(world.graph.device)
     variant, numbers = None, [world.variants.index(name) for name in batch.variants]
     if any(numbers):
         variant = cues.new_tensor(numbers)[:, None].expand(-1, cues.shape[1] + 1)

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-import torch
-from torch import Tensor
+import numpy as np
 
 from waykeep.world.graph import Graph
 from waykeep.world.paths import Paths
@@ -13,7 +12,7 @@ from waykeep.world.paths import Paths
 Teacher = Literal["shortest", "rejoin", "reference"]
 
 
-def advice(graph: Graph, reference: Paths, nodes: Tensor, teacher: Teacher) -> Tensor:
+def advice(graph: Graph, reference: Paths, nodes: np.ndarray, teacher: Teacher) -> np.ndarray:
     """Return the node to go to from each of `nodes` [episodes, n]: the same node to stop.
 
     The reference teacher advises as "rejoin" does, since time says nothing once the agent has chosen its own way.
@@ -23,18 +22,18 @@ def advice(graph: Graph, reference: Paths, nodes: Tensor, teacher: Teacher) -> T
     if teacher == "shortest":
         return shortest
     matches = nodes[..., None] == reference.nodes[:, None]
-    following = reference.nodes.gather(1, (matches.byte().argmax(2) + 1).clamp(max=matches.shape[2] - 1))
-    return following.where(matches.any(2) & (nodes != goal), shortest)
+    following = np.take_along_axis(reference.nodes, np.minimum(matches.argmax(2) + 1, matches.shape[2] - 1), 1)
+    return np.where(matches.any(2) & (nodes != goal), following, shortest)
 
 
-def teacher_actions(graph: Graph, reference: Paths, teacher: Teacher, steps: int) -> Tensor:
+def teacher_actions(graph: Graph, reference: Paths, teacher: Teacher, steps: int) -> np.ndarray:
     """Return the actions [episodes, at most steps] of the teacher's own walk."""
     if teacher == "reference":
-        nodes = torch.cat([reference.nodes, reference.nodes[:, -1:]], 1)[:, : steps + 1]
+        nodes = np.hstack([reference.nodes, reference.nodes[:, -1:]])[:, : steps + 1]
     else:
         nodes = reference.nodes[:, :1]
         for _ in range(steps):
-            nodes = torch.cat([nodes, advice(graph, reference, nodes[:, -1:], teacher)], 1)
-            if torch.equal(nodes[:, -1], nodes[:, -2]):
+            nodes = np.hstack([nodes, advice(graph, reference, nodes[:, -1:], teacher)])
+            if np.array_equal(nodes[:, -1], nodes[:, -2]):
                 break
     return graph.action_to(nodes[:, :-1], nodes[:, 1:])

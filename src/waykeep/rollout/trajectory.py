@@ -6,8 +6,6 @@ from dataclasses import dataclass, fields
 import torch
 from torch import Tensor
 
-from waykeep.world.paths import Paths
-
 
 @dataclass(frozen=True)
 class Trajectory:
@@ -26,10 +24,6 @@ class Trajectory:
     @property
     def moved(self) -> Tensor:
         return self.nodes[:, 1:] != self.nodes[:, :-1]
-
-    @property
-    def walks(self) -> Paths:
-        return Paths(self.nodes, self.moved.sum(1) + 1)
 
     def trimmed(self) -> "Trajectory":
         """Drop any last steps that no episode took."""

@@ -63,7 +63,7 @@ def walk_trials(
         walked = rollout(agent, world, Batch.of(episodes), choose, steps, teacher=teacher)
         nodes, views, actions = walked.nodes.tolist(), walked.views.tolist(), walked.actions.tolist()
         logits, perplexity = walked.logits.cpu().numpy(), action_perplexity(walked).tolist()
-        counts = zip(chosen, walked.walks.sizes.tolist(), walked.live.sum(1).tolist(), strict=True)
+        counts = zip(chosen, (walked.moved.sum(1) + 1).tolist(), walked.live.sum(1).tolist(), strict=True)
         for row, (index, visited, taken) in enumerate(counts):
             walks[index] = Walk(
                 nodes[row][:visited], views[row][:visited], actions[row][:taken], logits[row, :taken], perplexity[row]

@@ -37,7 +37,8 @@ class Narrator:
     def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the logits for each token of the batch's instructions, given those before it, and those tokens."""
         encode, device = self.speaker.tokenizer.encode, self.world.graph.device
-        ids, sizes = padded([encode(episode.instruction) for episode in batch.episodes], device)
+        encoded = [encode(episode.instruction) for episode in batch.episodes]
+        ids, sizes = (torch.as_tensor(part, device=device) for part in padded(encoded))
         wanted = torch.arange(1, ids.shape[1], device=device) < sizes[:, None]
         return self.speaker.logits(self.route(batch), ids[:, :-1], wanted), ids[:, 1:][wanted]
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from waykeep.data.episodes import Episode, locate
 from waykeep.errors import InputError, some
@@ -27,8 +26,8 @@ class Extent(NamedTuple):
     def of(cls, graph: Graph, episodes: Sequence[Episode]) -> "Extent":
         """Return the range of the middle 90% of some episodes."""
         paths = locate(graph, episodes, [episode.path for episode in episodes])
-        fewest, most = map(int, np.quantile(paths.sizes.cpu() - 1, [0.05, 0.95], method="nearest"))
-        return cls(max(1, fewest), max(1, most), float(np.quantile(paths.metres(graph).cpu(), 0.05)))
+        fewest, most = map(int, np.quantile(paths.sizes - 1, [0.05, 0.95], method="nearest"))
+        return cls(max(1, fewest), max(1, most), float(np.quantile(paths.metres(graph), 0.05)))
 
 
 def sample_paths(
@@ -58,15 +57,15 @@ def sample_paths(
 
 def _routes(graph: Graph, scan: str, extent: Extent) -> np.ndarray:
     """Return every shortest path within the extent as [paths, most moves + 1], in the scan's own numbering."""
-    nodes = torch.tensor(list(graph.nodes[scan].values()), device=graph.device)
+    nodes = np.array(list(graph.nodes[scan].values()))
     metres = graph.distance(nodes[:, None], nodes)
-    following = torch.cat([graph.toward(part[:, None], nodes.expand(len(part), -1)) for part in nodes.split(256)])
-    start, goal = (metres.isfinite() & (metres >= extent.least_metres) & (metres > 0)).nonzero().unbind(1)
+    following = np.stack([graph.toward(node, nodes) for node in nodes[:, None]])
+    start, goal = (np.isfinite(metres) & (metres >= extent.least_metres) & (metres > 0)).nonzero()
     steps = [start]
     for _ in range(extent.most_moves):
         steps.append(following[steps[-1], goal] - nodes[0])
     within = (steps[-1] == goal) & (steps[extent.fewest_moves - 1] != goal)
-    return torch.stack(steps, 1)[within].cpu().numpy()
+    return np.stack(steps, 1)[within]
 
 
 def write_r2r(path: Path, graph: Graph, episodes: Sequence[Episode], first_id: int = 0) -> None:

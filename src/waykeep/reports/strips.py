@@ -1,4 +1,4 @@
-"""What the browser shows of a viewpoint: a strip of its level views, or its captions."""
+"""A strip of each viewpoint's level views, for the browser."""
 
 import base64
 import io
@@ -10,32 +10,19 @@ import torch
 from waykeep.errors import InputError
 from waykeep.evaluation.journal import Sights
 from waykeep.files import PathLike, cache_entry, write_bytes
-from waykeep.imagery.captions import read_captions
 from waykeep.imagery.folders import FolderImagery
 from waykeep.imagery.house_rendering import HouseImagery
 from waykeep.imagery.houses import house_number
 from waykeep.imagery.imagery import Imagery, Key
 from waykeep.imagery.pictures import as_picture
 from waykeep.imagery.projection import Camera
-from waykeep.layouts import PANORAMAS, data_folder, find
+from waykeep.layouts import PANORAMAS
 from waykeep.progress import note, track
 from waykeep.world.geometry import HEADINGS
 
 MOST_PICTURES = 1200  # viewpoints; each adds about 12 kB to the page
 
 _CAMERA = Camera(96, 72)
-
-
-def captions_of(sights: Sights, keys: Iterable[Key], data: PathLike | None) -> dict[Key, list[str]]:
-    folder, wanted = data_folder(data or (sights.data if Path(sights.data).is_dir() else None)), set(keys)
-    files = {scan: find(folder, f"captions/{scan}.json") for scan in {scan for scan, _ in wanted}}
-    found = {
-        (scan, name): texts
-        for scan, file in files.items()
-        if file.exists()
-        for name, texts in read_captions(file).items()
-    }
-    return {key: texts for key, texts in found.items() if key in wanted}
 
 
 def pictures_of(sights: Sights, keys: Iterable[Key], data: PathLike | None) -> dict[Key, str]:
