@@ -1,7 +1,7 @@
 """Image encoders: uint8 views [n, 3, height, width] in, features [n, D] out."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -103,7 +103,17 @@ def _own_preprocessing(name: str, kind: str, config: Any) -> Preprocessing:
 
 def pixel_features(views: Tensor) -> Tensor:
     """Return the mean colour, and the contrast across and down at two scales, in each cell of a 3 × 3 grid."""
-    images = F.adaptive_avg_pool2d(views / 255, (48, 64))
+    images = _pooled(views / 255, 48, 64)
     greys = [images.mean(1, keepdim=True), F.avg_pool2d(images.mean(1, keepdim=True), 4)]
     maps = [images - 0.5, *(3 * grey.diff(dim=axis).abs().add(1e-4).sqrt() for grey in greys for axis in (2, 3))]
-    return torch.cat([F.adaptive_avg_pool2d(each, 3).flatten(1) for each in maps], 1)
+    return torch.cat([_pooled(each, 3, 3).flatten(1) for each in maps], 1)
+
+
+def _pooled(maps: Tensor, height: int, width: int) -> Tensor:
+    """Return `adaptive_avg_pool2d` as two products, which are several times quicker on a CPU."""
+    return _means(maps.shape[2], height, maps.device).T @ maps @ _means(maps.shape[3], width, maps.device)
+
+
+@lru_cache(32)
+def _means(size: int, cells: int, device: torch.device) -> Tensor:
+    return F.adaptive_avg_pool1d(torch.eye(size, device=device), cells)

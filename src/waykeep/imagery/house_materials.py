@@ -1,6 +1,7 @@
 """The materials of generated houses: two colours and a pattern that mixes them, all drawn anew for each house."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +74,7 @@ class Material(NamedTuple):
     shines: bool = False
 
 
+@lru_cache(1024)
 def material(name: str, *owner: str) -> Material:
     """Return one house's, or one room's, version of a material."""
     usual, stray, other, pattern, scale = _MATERIALS[name]

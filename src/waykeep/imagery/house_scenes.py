@@ -21,16 +21,16 @@ _Box = tuple[str, Material, np.ndarray]  # class, material, opposite corners [2,
 
 
 class Scene(NamedTuple):
-    low: Tensor  # [boxes, 3]
+    low: Tensor  # [3, boxes]
     high: Tensor
     labels: Tensor  # [boxes]
-    first: Tensor  # [boxes, 3]; this and the next four are the materials' fields
+    first: Tensor  # [3, boxes]; this and the next four are the materials' fields
     second: Tensor
     pattern: Tensor
     scale: Tensor
     shines: Tensor
-    lamp: Tensor  # [boxes, 3], the place of the one that lights it
-    light: Tensor  # [3], the lamps' colour
+    lamp: Tensor  # [3, boxes], the place of the one that lights it
+    light: Tensor  # [3, 1], the lamps' colour
     ambient: float
     height: float
 
@@ -46,7 +46,9 @@ def build_scene(house: House) -> Scene:
     light = torch.tensor(random.uniform(0.55, 0.9) * (1 + random.uniform(-0.2, 0.25) * np.array([1, 0.2, -1]))).float()
     classes = torch.tensor([CLASSES.index(label) for label in labels], dtype=torch.uint8)
     ambient = random.uniform(0.45, 0.65)
-    return Scene(low, high, classes, first, second, pattern, scale, shines, lamp, light, ambient, house.height)
+    # Boxes come last, because torch is slow along an axis of three.
+    low, high, first, second, lamp, light = (t.T.contiguous() for t in (low, high, first, second, lamp, light[None]))
+    return Scene(low, high, classes, first, second, pattern.byte(), scale, shines, lamp, light, ambient, house.height)
 
 
 def _boxes(house: House, room: Room) -> Iterator[_Box]:
