@@ -7,7 +7,7 @@ demo: .venv/usable
 	$(BIN)/waykeep demo
 
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-gpu: .venv/installed
 	$(BIN)/pytest -m gpu

@@ -30,8 +30,10 @@ def _folder(variable):
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
+    """One for all of xdist's workers, so that houses, editors and features are made once."""
+    own = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WAYKEEP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WAYKEEP_CACHE", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         yield
 
 

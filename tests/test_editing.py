@@ -189,10 +189,9 @@ def test_features_resume_and_do_not_depend_on_the_batch_size(tmp_path, monkeypat
     assert len(calls) < 3 * len(whole.record().viewpoints) + 7
     assert resumed.records == whole.records
 
+    sevens = features(tmp_path / "sevens", **{"features.batch": 7})
     for name in whole.records:
-        torch.testing.assert_close(
-            features(tmp_path / "sevens", **{"features.batch": 7}).table(name), whole.table(name), atol=0.02, rtol=0
-        )
+        torch.testing.assert_close(sevens.table(name), whole.table(name), atol=0.02, rtol=0)
     with pytest.raises(InputError, match=r"16×12 views.*is now.*20×12 views"):
         features(tmp_path / "whole", [], **{"features.camera.width": 20})
 

@@ -1,5 +1,7 @@
 import csv
 import shutil
+import subprocess
+import sys
 
 import msgspec
 import numpy as np
@@ -23,6 +25,11 @@ SWEEP = [
 def rows(path):
     with path.open() as file:
         return list(csv.DictReader(file))
+
+
+@pytest.fixture(autouse=True)
+def few_pictures(monkeypatch):
+    monkeypatch.setattr("waykeep.reports.strips.MOST_PICTURES", 2)
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +101,21 @@ def test_the_report_of_an_ordinary_run_shows_names_as_text(tmp_path):
     assert "&lt;b&gt;mine" in page
     assert "<b>" not in page
     assert rows(tmp_path / "tables/scores.csv")[0]["NE"] == f"{results.splits['val_unseen']['ne']:.1f}"
+
+
+def test_scores_and_reports_without_pictures_do_not_import_torch(tmp_path, houses):
+    episodes = houses / "R2R/R2R_train.json"
+    write(tmp_path / "few.json", read(episodes)[:4])
+    split = [str(tmp_path / "few.json")]
+    settings = {"benchmark.train": split, "benchmark.val": split, "train.updates": 1, "start.word_encoder": ""}
+    waykeep.run("r2r-captions", houses, tmp_path / "run", settings | {"features.path": "in-sight", "features.width": 0})
+    program = f"""
+import sys, waykeep
+assert waykeep.score("run/predictions/few.json", "few.json", {str(houses)!r})["episodes"] == 12
+waykeep.report("run")
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def test_keeps_lead_is_measured_against_the_better_joint(tmp_path):
