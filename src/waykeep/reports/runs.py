@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,12 @@ class Run:
     folder: Path
     identity: Identity
     results: Results | None  # None until it finishes
+    _episodes: dict[str, EpisodeScores] = field(default_factory=dict, init=False, compare=False)
 
     def episodes(self, split: str) -> EpisodeScores:
-        return read_json(self.folder / "scores" / f"{split}.json", EpisodeScores)
+        if split not in self._episodes:
+            self._episodes[split] = read_json(self.folder / "scores" / f"{split}.json", EpisodeScores)
+        return self._episodes[split]
 
 
 @dataclass(frozen=True)
