@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from waykeep.agents.linear import Linear
-from waykeep.data.tokenizers import Tokenizer
+from waykeep.data.tokenizers import Tokenizer, token_batch
 from waykeep.settings import Count, Options, Positive, Rate
-from waykeep.world.paths import padded
 from waykeep.world.simulator import Observation
 
 Memory = Any  # tensors with one row per episode, in any nest of tuples and lists
@@ -92,9 +91,7 @@ class Follower(Agent):
 
     def tokenize(self, instructions: Sequence[str]) -> tuple[Tensor, Tensor]:
         """Return token ids [episodes, longest] and a mask of the real ones."""
-        device, encoded = next(self.parameters()).device, [self.tokenizer.encode(text) for text in instructions]
-        ids, sizes = (torch.as_tensor(part, device=device) for part in padded(encoded))
-        return ids, torch.arange(ids.shape[1], device=device) < sizes[:, None]
+        return token_batch(self.tokenizer, instructions, next(self.parameters()).device)
 
     def value(self, state: Tensor) -> Tensor:
         return self.critic(state).squeeze(-1).float()

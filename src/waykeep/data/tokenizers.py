@@ -3,19 +3,22 @@
 import re
 import string
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
+import torch
+from torch import Tensor
 
 from waykeep.data.hub import from_hub
 from waykeep.errors import InputError
 from waykeep.files import read_text
 from waykeep.layouts import in_data
 from waykeep.settings import Options
+from waykeep.world.paths import padded
 
 _RUNS = re.compile(r"(\W+)")
 _FIRST_WORDS = ["<PAD>", "<UNK>", "<EOS>"]
@@ -102,3 +105,9 @@ class Tokenizer(msgspec.Struct, dict=True):
         import tokenizers
 
         return tokenizers.Tokenizer.from_str(self.pieces)
+
+
+def token_batch(tokenizer: Tokenizer, texts: Sequence[str], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return token ids [texts, longest] and a mask of the real ones."""
+    ids, sizes = (torch.as_tensor(part, device=device) for part in padded([tokenizer.encode(text) for text in texts]))
+    return ids, torch.arange(ids.shape[1], device=device) < sizes[:, None]

@@ -60,10 +60,8 @@ class Workloads:
 
         def walk(_: int) -> None:
             for batch in (_batch(self.train, index, 64) for index in range(20)):
-                pose, actions = (
-                    start_pose(graph, batch),
-                    script(graph, batch, "teacher", 15, "shortest").to(self.device),
-                )
+                pose = start_pose(graph, batch)
+                actions = script(graph, batch, "teacher", 15, "shortest").to(self.device)
                 while len(actions):
                     world.observe(pose)
                     moved = move(graph, pose, actions[:, 0])

@@ -11,11 +11,10 @@ from torch.nn import functional as F
 
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
-from waykeep.data.tokenizers import split_words
+from waykeep.data.tokenizers import split_words, token_batch
 from waykeep.progress import track
 from waykeep.rollout.loop import start_pose, trace
 from waykeep.speaker.network import Route, Speaker
-from waykeep.world.paths import padded
 from waykeep.world.simulator import World
 
 DECODED_TOGETHER = 256
@@ -36,10 +35,9 @@ class Narrator:
 
     def predictions(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the logits for each token of the batch's instructions, given those before it, and those tokens."""
-        encode, device = self.speaker.tokenizer.encode, self.world.graph.device
-        encoded = [encode(episode.instruction) for episode in batch.episodes]
-        ids, sizes = (torch.as_tensor(part, device=device) for part in padded(encoded))
-        wanted = torch.arange(1, ids.shape[1], device=device) < sizes[:, None]
+        instructions = [episode.instruction for episode in batch.episodes]
+        ids, real = token_batch(self.speaker.tokenizer, instructions, self.world.graph.device)
+        wanted = real[:, 1:]
         return self.speaker.logits(self.route(batch), ids[:, :-1], wanted), ids[:, 1:][wanted]
 
     def loss(self, batch: Batch) -> tuple[Tensor, int]:

@@ -53,13 +53,11 @@ def a2c_loss(agent: Follower, graph: Graph, batch: Batch, reward: Reward, trajec
         steps = torch.arange(live.shape[1] + 1, device=live.device)
         discounts = (DISCOUNT ** (steps - steps[:-1, None]).clamp(min=0)).triu()  # [from, to]
         returns = (torch.cat([earned, future[:, None]], 1)[:, None] * discounts).sum(2)
-    taken = live.flatten().nonzero()[:, 0]
-    parts = returns, trajectory.states[:, :-1], trajectory.logits, trajectory.actions
-    returns, states, logits, actions = (part.flatten(0, 1).index_select(0, taken) for part in parts)
-    advantage, log_policy = returns - agent.value(states), logits.log_softmax(1)
+    taken = live.nonzero(as_tuple=True)
+    advantage = returns[taken] - agent.value(trajectory.states[taken])
+    log_policy = trajectory.logits[taken].log_softmax(1)
     entropy = -(log_policy.exp() * log_policy.nan_to_num(neginf=0.0)).sum(1)
-    log_probs = log_policy.gather(1, actions[:, None]).squeeze(1)
-    terms = -advantage.detach() * log_probs + advantage**2 / 2 - ENTROPY_BONUS * entropy
+    terms = -advantage.detach() * trajectory.log_probs[taken] + advantage**2 / 2 - ENTROPY_BONUS * entropy
     return terms.sum() / team.mean(live.sum().float())
 
 
