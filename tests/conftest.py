@@ -1,10 +1,9 @@
 import os
-import subprocess
 from pathlib import Path
 
 import pytest
 import torch
-from makers import COMMAND
+from forked import run_command
 
 from waykeep.data.readers import read_episodes
 from waykeep.imagery.house_data import house_data
@@ -74,8 +73,4 @@ def episodes(houses):
 
 @pytest.fixture
 def command(tmp_path):
-    def call(*arguments, **options):
-        line = [COMMAND, *map(str, arguments)]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False, **options)
-
-    return call
+    return lambda *arguments: run_command(arguments, tmp_path)

@@ -97,7 +97,7 @@ def write(path, value):
         if ".jsonl" in path.suffixes
         else json.dumps(value)
     )
-    path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+    path.write_bytes(gzip.compress(text.encode(), 1) if path.suffix == ".gz" else text.encode())
     return path
 
 

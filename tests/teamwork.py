@@ -68,7 +68,7 @@ def resumes():
     encode, encoded = Viewer.__call__, []
 
     def store(out):
-        waykeep.image_features("houses", out, ["is1", "st"], None, ["house000", "house001"], "envedit-houses", small)
+        waykeep.image_features("houses", out, ["is1", "st"], None, ["house001", "house1000"], "envedit-houses", small)
 
     os.environ["WAYKEEP_CACHE"] = str(Path("cache-whole").resolve())
     with patch.object(Viewer, "__call__", lambda *given, **options: encoded.append(None) or encode(*given, **options)):

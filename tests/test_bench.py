@@ -6,11 +6,11 @@ import waykeep
 from waykeep.errors import InputError
 
 
-def test_rows_come_as_json(command, data):
+def test_rows_come_as_json(command, houses):
     done = command(
         "bench",
         "--data",
-        data,
+        houses,
         "--json",
         "--set",
         "precision=fp32",

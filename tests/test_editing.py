@@ -163,7 +163,7 @@ def test_training_from_folders_and_with_vgg(tmp_path):
 
 def features(out, edits=("st", "is1-m"), **settings):
     return waykeep.image_features(
-        "houses", out, edits, scans=["house000"], config="envedit-houses", settings=TINY_EDITS | settings
+        "houses", out, edits, scans=["house1000"], config="envedit-houses", settings=TINY_EDITS | settings
     )
 
 
@@ -174,7 +174,7 @@ def test_features_resume_and_do_not_depend_on_the_batch_size(tmp_path, monkeypat
 
     def counted(*arguments, **options):
         calls.append(None)
-        if len(calls) == 70:
+        if len(calls) == 50:
             raise KeyboardInterrupt
         return encode(*arguments, **options)
 

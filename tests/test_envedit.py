@@ -233,7 +233,7 @@ def test_given_paths_are_described_and_exported_as_r2r(command, houses, tmp_path
     assert [list(e.path) for e in read_episodes(tmp_path / "spoken.json")] == [record["path"] for record in records]
 
 
-def test_a_sweep_gives_the_papers_tables(tmp_path, monkeypatch):
+def test_a_sweep_gives_the_papers_tables(houses, tmp_path, monkeypatch):
     monkeypatch.setattr("waykeep.experiments.sweep.anything_registered", lambda: True)  # in this process, for speed
     (tmp_path / "paper.toml").write_text(
         """
@@ -249,7 +249,9 @@ def test_a_sweep_gives_the_papers_tables(tmp_path, monkeypatch):
         speaker.style = ["none", "panorama"]
         """
     )
-    swept = waykeep.sweep(tmp_path / "paper.toml", out=tmp_path, settings=TINY_EDITS | {"back_translation.count": 9})
+    few = write(tmp_path / "val_unseen.json", read(houses / "R2R/R2R_val_unseen.json")[::20])
+    small = TINY_EDITS | {"back_translation.count": 9, "benchmark.val": [str(few)]}
+    swept = waykeep.sweep(tmp_path / "paper.toml", out=tmp_path, settings=small)
     assert (swept.failed, len(swept.finished)) == ({}, 10)
     monkeypatch.setattr("waykeep.reports.strips.MOST_PICTURES", 1)
     waykeep.report(tmp_path)

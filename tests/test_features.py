@@ -88,12 +88,12 @@ def test_damaged_and_newer_stores(tmp_path):
 def test_captions_land_at_their_headings_and_ignore_other_scans(data, tmp_path):
     texts = ["A bed.", "A sink.", "A staircase.", "A piano.", "A bed.", "A sofa.", "A garden.", "A fridge."]
     write(tmp_path / "captions/a.json", {"v": texts, "w": texts[2:] + texts[:2]})
-    alone = waykeep.caption_features(tmp_path, width=16).table()
+    alone = torch.tensor(waykeep.caption_features(tmp_path, width=16).table())
     torch.testing.assert_close(alone[0, 12], alone[0, 18])  # the two beds, north and south
     torch.testing.assert_close(alone[1, 12:24], alone[0, 12:24].roll(-3, 0))  # two captions on is 90° clockwise
     assert not torch.allclose(alone[0, 12], alone[0, 15])
     shutil.copy(min((data / "captions").iterdir(), key=lambda path: path.stat().st_size), tmp_path / "captions/z.json")
-    assert torch.equal(waykeep.caption_features(tmp_path, width=16).table()[:2], alone)
+    assert np.array_equal(waykeep.caption_features(tmp_path, width=16).table()[:2], alone)
 
 
 @pytest.mark.parametrize("number", range(6))

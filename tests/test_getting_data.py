@@ -3,7 +3,6 @@
 import gzip
 import io
 import shutil
-import subprocess
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -52,9 +51,7 @@ def server():
 
 
 def as_tsv(store):
-    return "".join(
-        tsv_row(*key, views.numpy()) for key, views in zip(store.record().viewpoints, store.table(), strict=True)
-    )
+    return "".join(tsv_row(*key, views) for key, views in zip(store.record().viewpoints, store.table(), strict=True))
 
 
 def test_our_checksums_are_those_of_the_real_files(data):
@@ -64,7 +61,7 @@ def test_our_checksums_are_those_of_the_real_files(data):
 
 def test_one_command_goes_from_nothing_to_a_real_run(command, server, data, tmp_path):
     server.files |= {name: (data / name).read_bytes() for name in checksums()}
-    refused = command("data", "get", "--data", "my data", "--mirror", server.address, stdin=subprocess.DEVNULL)
+    refused = command("data", "get", "--data", "my data", "--mirror", server.address)
     assert (refused.returncode, server.asked) == (1, [])
     assert "non-commercial" in refused.stderr
     assert "--accept-terms" in refused.stderr

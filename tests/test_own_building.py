@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from makers import TINY_EDITS, read, write
 
 import waykeep
@@ -42,8 +41,10 @@ def home(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("settings", [STREAM, TINY_EDITS | {"train.edits": ["frequency"]}], ids=["stream", "ordinary"])
-def test_a_finished_run_learns_a_building_and_walks_it(settings, command, home, tmp_path):
+@pytest.mark.parametrize("kind", ["stream", "ordinary"])
+def test_a_finished_run_learns_a_building_and_walks_it(kind, command, home, houses, tmp_path):
+    few = write(tmp_path / "val_unseen.json", read(houses / "R2R/R2R_val_unseen.json")[:10])
+    settings = STREAM if kind == "stream" else TINY_EDITS | {"train.edits": ["frequency"], "benchmark.val": [str(few)]}
     before = waykeep.run("envedit-houses", out=tmp_path / "old", settings=settings)
     untouched = (tmp_path / "old/checkpoint.safetensors").read_bytes()
     tables = ["--positions", home / "positions.csv", "--edges", home / "edges.csv"]
@@ -97,7 +98,7 @@ def test_photos_line_up_with_their_headings_and_cut_off_parts_are_reported(home,
     )
     assert "Cut off from the largest part: v002" in str(built)
     direct = waykeep.image_features("houses", tmp_path / "direct", scans=["house1000"], settings=small)
-    torch.testing.assert_close(FeatureStore(tmp_path / "flat/features").table(), direct.table(), atol=0.02, rtol=0)
+    np.testing.assert_allclose(FeatureStore(tmp_path / "flat/features").table(), direct.table(), atol=0.02, rtol=0)
     with pytest.raises(InputError, match="holds other files"):
         waykeep.building(home / "photos", home / "positions.csv", tmp_path / "direct", settings=small)
 

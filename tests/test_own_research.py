@@ -45,7 +45,12 @@ def installed(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def nothing_stays_registered():
+    forget_plug_ins()
     yield
+    forget_plug_ins()
+
+
+def forget_plug_ins():
     for catalogue in CATALOGUES.values():
         catalogue.registered.clear()
         vars(catalogue).pop("_offered", None)
@@ -106,7 +111,10 @@ def test_conformance_catches_a_method_that_would_resume_wrongly():
 
 @pytest.mark.parametrize("name", METHODS.own)
 def test_our_methods_conform(name):
-    assert len(waykeep.conform("method", name, {"agent.width": 16, "train.average": True})) == 2
+    small = {"agent.width": 16, "train.steps": 4, "train.average": True} | (
+        {"options.samples": 4} if name == "ewc" else {}
+    )
+    assert len(waykeep.conform("method", name, small)) == 2
 
 
 @pytest.mark.filterwarnings("error")

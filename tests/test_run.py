@@ -2,10 +2,11 @@ import base64
 import json
 import os
 import shutil
+import subprocess
 
 import msgspec
 import pytest
-from makers import AGENTS, QUICK, as_ndh, as_rxr, read, same_weights, write
+from makers import AGENTS, COMMAND, QUICK, as_ndh, as_rxr, read, same_weights, write
 
 import waykeep
 from waykeep.cli.settings import parse_settings
@@ -225,8 +226,9 @@ def test_changed_input_is_refused(tmp_path, three_tasks):
         ordinary(tmp_path / "run", data, "envdrop")
 
 
-def test_the_demo_learns_and_shows_its_edits(command, tmp_path):
-    done = command("demo", "--out", "demo", env=os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")})
+def test_the_demo_learns_and_shows_its_edits(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
+    done = subprocess.run([COMMAND, "demo", "--out", "demo"], cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     runs = [read(file) for file in tmp_path.glob("demo/*/seed0/results.json")]
     assert len(runs) == 3

@@ -6,7 +6,7 @@ import sys
 import msgspec
 import numpy as np
 import pytest
-from makers import QUICK, read, write
+from makers import QUICK, read, tsv_row, write
 
 import waykeep
 from waykeep.errors import InputError
@@ -103,16 +103,18 @@ def test_the_report_of_an_ordinary_run_shows_names_as_text(tmp_path):
     assert rows(tmp_path / "tables/scores.csv")[0]["NE"] == f"{results.splits['val_unseen']['ne']:.1f}"
 
 
-def test_scores_and_reports_without_pictures_do_not_import_torch(tmp_path, houses):
+def test_imports_scores_and_reports_without_pictures_need_no_torch(tmp_path, houses):
     episodes = houses / "R2R/R2R_train.json"
     write(tmp_path / "few.json", read(episodes)[:4])
     split = [str(tmp_path / "few.json")]
     settings = {"benchmark.train": split, "benchmark.val": split, "train.updates": 1, "start.word_encoder": ""}
     waykeep.run("r2r-captions", houses, tmp_path / "run", settings | {"features.path": "in-sight", "features.width": 0})
+    (tmp_path / "views.tsv").write_text(tsv_row("line", "0", np.random.default_rng(0).random((36, 8), np.float32)))
     program = f"""
 import sys, waykeep
 assert waykeep.score("run/predictions/few.json", "few.json", {str(houses)!r})["episodes"] == 12
 waykeep.report("run")
+assert waykeep.import_features("views.tsv", "store").record().width == 8
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

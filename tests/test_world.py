@@ -52,7 +52,7 @@ def test_each_row_sees_its_own_variant(tmp_path):
         .observe(Pose(torch.tensor([1, 1]), torch.tensor([0, 0])), torch.tensor([0, 1]))
         .views
     )
-    assert torch.equal(views[0], store.table()[1])
+    assert np.array_equal(views[0], store.table()[1])
     assert np.array_equal(views[1], ramp + 1)
 
 

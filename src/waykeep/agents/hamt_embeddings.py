@@ -10,8 +10,8 @@ from waykeep.agents.dropout import Dropout, FeatureDropout
 from waykeep.agents.layout import Layout, lay_out
 from waykeep.agents.linear import Linear
 from waykeep.agents.transformer import EMBEDDING_SCALE, Layer, small_embedding
-from waykeep.world.geometry import VIEWS
 from waykeep.world.simulator import Observation
+from waykeep.world.viewpoints import VIEWS
 
 if TYPE_CHECKING:
     from waykeep.agents.hamt import HamtConfig

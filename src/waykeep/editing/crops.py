@@ -15,7 +15,7 @@ from waykeep.imagery.labels import resize_labels
 from waykeep.imagery.pictures import as_bytes, covering, read_image, resize
 from waykeep.layouts import PICTURE_SUFFIXES
 from waykeep.seeds import stream
-from waykeep.world.geometry import VIEWS
+from waykeep.world.viewpoints import VIEWS
 
 Draw = Callable[[np.random.Generator], Tensor]  # one uint8 [channels, size, size]
 

@@ -7,9 +7,9 @@ import numpy as np
 from torch import Tensor
 
 from waykeep.editing.workshop import Workshop
-from waykeep.imagery.imagery import Key
 from waykeep.seeds import stream
 from waykeep.settings import Options
+from waykeep.world.viewpoints import Key
 
 
 class EditOptions(Options, kw_only=True):

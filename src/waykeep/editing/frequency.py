@@ -9,9 +9,9 @@ from torch import Tensor
 
 from waykeep.editing.edit import Edit, EditOptions
 from waykeep.imagery.extraction import in_batches
-from waykeep.imagery.imagery import Key
 from waykeep.imagery.pictures import as_bytes
 from waykeep.settings import Share
+from waykeep.world.viewpoints import Key
 
 
 class FrequencyOptions(EditOptions, kw_only=True):

@@ -7,9 +7,10 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from waykeep.editing.edit import Edit
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.labels import label_picture, resize_labels
 from waykeep.imagery.pictures import as_picture, resize
+from waykeep.world.viewpoints import Key
 
 _SHOWN = slice(13, 24, 2)  # every second level view
 _TILE_HEIGHT, _HEADING = 180, 24

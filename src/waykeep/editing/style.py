@@ -9,10 +9,9 @@ from torch import Tensor
 from waykeep.editing.edit import Edit, EditOptions
 from waykeep.errors import InputError
 from waykeep.imagery.extraction import halved, in_batches
-from waykeep.imagery.imagery import Key
 from waykeep.imagery.pictures import as_bytes
 from waykeep.settings import Share
-from waykeep.world.geometry import VIEWS
+from waykeep.world.viewpoints import VIEWS, Key
 
 
 class StyleOptions(EditOptions, kw_only=True):

@@ -12,9 +12,9 @@ from waykeep.editing.masking import mask_classes
 from waykeep.editing.spade_networks import sample_style
 from waykeep.errors import InputError
 from waykeep.imagery.extraction import in_batches
-from waykeep.imagery.imagery import Key
 from waykeep.imagery.labels import MASK
 from waykeep.imagery.pictures import as_bytes, resize
+from waykeep.world.viewpoints import Key
 
 
 class SynthesisOptions(EditOptions, kw_only=True):

@@ -21,10 +21,11 @@ from waykeep.editing.style_training import StyleConfig, train_style
 from waykeep.errors import InputError, refuse_leak
 from waykeep.files import digest_all
 from waykeep.fitting import CHECKPOINT_SECONDS, trained_once
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.layouts import in_data
 from waykeep.seeds import seed_for
 from waykeep.weights import weights_digest
+from waykeep.world.viewpoints import Key
 
 
 @dataclass

@@ -9,8 +9,9 @@ import torch
 
 from waykeep.data.episodes import Episode
 from waykeep.files import write_bytes
-from waykeep.world.geometry import VIEWS, view_elevation, view_heading
+from waykeep.world.geometry import view_elevation, view_heading
 from waykeep.world.graph import Graph
+from waykeep.world.viewpoints import VIEWS
 
 
 def submission_suffix(episodes: Sequence[Episode]) -> str:

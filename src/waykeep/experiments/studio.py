@@ -21,12 +21,13 @@ from waykeep.imagery.extraction import extract, in_batches
 from waykeep.imagery.folders import FolderImagery
 from waykeep.imagery.house_data import UNSEEN
 from waykeep.imagery.house_rendering import HouseImagery
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.view_folders import write_views
 from waykeep.imagery.viewer import Viewer
 from waykeep.layouts import in_data
 from waykeep.settings import Options, convert
 from waykeep.world.features import ORIGINAL, FeatureStore
+from waykeep.world.viewpoints import Key
 
 
 class _FileEdit(Options, kw_only=True):

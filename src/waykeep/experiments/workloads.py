@@ -29,10 +29,10 @@ from waykeep.settings import convert
 from waykeep.training.learner import Learner
 from waykeep.training.objectives import Lesson, a2c_loss, imitation_loss
 from waykeep.world.features import FeatureStore, Panorama, write_variant
-from waykeep.world.geometry import VIEWS
 from waykeep.world.graph import Graph
 from waykeep.world.scans import scan_names
 from waykeep.world.simulator import World, move
+from waykeep.world.viewpoints import VIEWS
 
 Work = Callable[[int], object]  # given the number of the repeat
 
@@ -156,7 +156,9 @@ class Workloads:
         lengths = np.random.default_rng(seed).geometric(_STOP_CHANCE, len(batch))
         for number in range(1, steps):
             nodes.append(np.where(number < lengths, first[nodes[-1]], nodes[-1]))
-        return torch.from_numpy(degree[np.stack(nodes, 1)] * (np.arange(1, steps + 1) >= lengths[:, None]))
+        stops = degree[np.stack(nodes, 1)]
+        is_over = np.arange(1, steps + 1) >= lengths[:, None]
+        return torch.from_numpy(stops * is_over)
 
     @cached_property
     def _first_moves(self) -> tuple[np.ndarray, np.ndarray]:

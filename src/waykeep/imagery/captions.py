@@ -16,6 +16,7 @@ from waykeep.layouts import data_folder
 from waykeep.progress import note, track
 from waykeep.world import geometry
 from waykeep.world.features import FeatureStore, Panorama, has_variant, write_variant
+from waykeep.world.viewpoints import VIEWS
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 WIDTH = 64
@@ -61,6 +62,6 @@ def _panoramas(files: list[Path], encoder: str, width: int) -> Iterator[Panorama
 def _to_views(captions: Tensor) -> Tensor:
     """Give each of the 36 views a blend of the two captions on either side of its heading."""
     spacing = math.tau / len(captions)
-    aside = geometry.view_heading(torch.arange(geometry.VIEWS))[:, None] - spacing * torch.arange(len(captions))
+    aside = geometry.view_heading(torch.arange(VIEWS))[:, None] - spacing * torch.arange(len(captions))
     weights = (1 - geometry.wrap(aside).abs() / spacing).clamp(min=0).float()
     return weights / weights.sum(1, keepdim=True) @ captions

@@ -15,10 +15,9 @@ from torch import Tensor
 
 from waykeep import team
 from waykeep.files import read_json, refuse_changes, write_json
-from waykeep.imagery.imagery import Key
 from waykeep.progress import track
 from waykeep.world.features import FeatureStore, Panorama, check_variant, has_variant, write_variant
-from waykeep.world.geometry import VIEWS
+from waykeep.world.viewpoints import VIEWS, Key
 
 _PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**24}
 

@@ -11,13 +11,13 @@ from torch import Tensor
 
 from waykeep.errors import InputError, some
 from waykeep.files import digest_all
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.labels import read_labels, resize_labels
 from waykeep.imagery.pictures import read_image, read_images, resize
 from waykeep.imagery.projection import Camera, from_equirectangular, from_skybox
 from waykeep.layouts import PICTURE_SUFFIXES
-from waykeep.world.geometry import VIEWS
 from waykeep.world.scans import connectivity_file, level_rotation, read_scans
+from waykeep.world.viewpoints import VIEWS, Key
 
 RGB, LABELS = "_rgb", "_labels"  # endings of names
 

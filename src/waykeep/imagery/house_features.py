@@ -9,6 +9,7 @@ from waykeep.imagery.houses import House
 from waykeep.seeds import stream
 from waykeep.world import geometry
 from waykeep.world.features import Panorama
+from waykeep.world.viewpoints import VIEWS
 
 WIDTH = 32
 _OWN_LOOK = 0.8  # how far a house's version of a thing strays from the common one
@@ -27,7 +28,7 @@ def house_panoramas(house: House) -> Iterator[Panorama]:
             ((piece.low + piece.high) / 2, (look(piece.name) + look(piece.colour)) / 2) for piece in room.furniture
         ]
     places, looks = (np.array(part) for part in zip(*things, strict=True))
-    views = torch.arange(geometry.VIEWS)[:, None]
+    views = torch.arange(VIEWS)[:, None]
     for viewpoint, eye in zip(house.scan.viewpoints, house.scan.positions, strict=True):
         heading, elevation = geometry.direction(torch.from_numpy(places - eye))
         aside = (

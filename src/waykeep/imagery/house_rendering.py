@@ -10,10 +10,11 @@ from torch import Tensor
 from waykeep.imagery.house_materials import PATTERNS
 from waykeep.imagery.house_scenes import Scene, build_scene
 from waykeep.imagery.houses import RECIPE, generate_house
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.pictures import as_bytes
 from waykeep.imagery.projection import Camera, from_equirectangular
 from waykeep.world.scans import level_rotation
+from waykeep.world.viewpoints import Key
 
 _PIXELS_AT_ONCE = 2**16
 _FAR = 1000.0

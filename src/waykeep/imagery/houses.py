@@ -127,12 +127,12 @@ def _doors(rooms: list[Room], cells: np.ndarray, random: np.random.Generator) ->
 
 
 def _walls(rooms: list[Room], doors: dict[tuple[int, int], np.ndarray]) -> np.ndarray:
-    segments = []
+    segments, openings = [], np.array(list(doors.values()))
     for room in rooms:
         corners = room.centre + _CORNERS * room.size / 2
         for start, end in zip(corners, np.roll(corners, -1, 0), strict=True):
             middle, half_door = (start + end) / 2, (end - start) / np.linalg.norm(end - start) * DOOR_WIDTH / 2
-            has_door = any(np.allclose(middle, door) for door in doors.values())
+            has_door = np.isclose(middle, openings).all(1).any()
             segments += [(start, middle - half_door), (middle + half_door, end)] if has_door else [(start, end)]
     return np.array(segments)
 

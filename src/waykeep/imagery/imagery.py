@@ -8,9 +8,7 @@ from torch import Tensor
 
 from waykeep.errors import InputError, some
 from waykeep.imagery.projection import Camera
-from waykeep.world.geometry import VIEWS
-
-Key = tuple[str, str]  # scan, viewpoint
+from waykeep.world.viewpoints import VIEWS, Key
 
 _KEPT_BYTES = 2**29
 

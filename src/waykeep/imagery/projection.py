@@ -16,6 +16,7 @@ from torch.nn import functional as F
 
 from waykeep.imagery.pictures import Size, as_bytes, resize
 from waykeep.world import geometry
+from waykeep.world.viewpoints import VIEWS
 
 _Pixels = Annotated[int, msgspec.Meta(ge=8, le=4096)]
 _RAYS_AT_ONCE = {"cpu": 400_000}  # so that its cache holds them; a GPU takes many more
@@ -78,7 +79,7 @@ def _equirectangular_grids(rotation: tuple[float, ...], camera: Camera, device: 
 
 def _rays(rotation: Tensor, camera: Camera) -> Iterator[Tensor]:
     """Yield the direction of each pixel in the panorama's axes, as [3, some views, height, width]."""
-    view = torch.arange(geometry.VIEWS)
+    view = torch.arange(VIEWS)
     heading, elevation = geometry.view_heading(view), geometry.view_elevation(view)
     forward = torch.stack([heading.sin() * elevation.cos(), heading.cos() * elevation.cos(), elevation.sin()], 1)
     right = torch.stack([heading.cos(), -heading.sin(), torch.zeros_like(heading)], 1)

@@ -10,9 +10,9 @@ from PIL.Image import Image
 from torch import Tensor
 
 from waykeep.imagery.folders import LABELS
-from waykeep.imagery.imagery import Key
 from waykeep.imagery.labels import label_picture
 from waykeep.imagery.pictures import as_picture
+from waykeep.world.viewpoints import Key
 
 
 def is_written(out: Path, key: Key) -> bool:

@@ -13,12 +13,12 @@ from waykeep.files import PathLike, cache_entry, write_bytes
 from waykeep.imagery.folders import FolderImagery
 from waykeep.imagery.house_rendering import HouseImagery
 from waykeep.imagery.houses import house_number
-from waykeep.imagery.imagery import Imagery, Key
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.pictures import as_picture
 from waykeep.imagery.projection import Camera
 from waykeep.layouts import PANORAMAS
 from waykeep.progress import note, track
-from waykeep.world.geometry import HEADINGS
+from waykeep.world.viewpoints import HEADINGS, Key
 
 MOST_PICTURES = 1200  # viewpoints; each adds about 12 kB to the page
 

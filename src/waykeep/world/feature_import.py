@@ -10,7 +10,7 @@ from waykeep.errors import InputError, missing_extra
 from waykeep.files import PathLike, read_lines, sole_writer
 from waykeep.progress import note
 from waykeep.world.features import ORIGINAL, FeatureStore, Panorama, write_variant
-from waykeep.world.geometry import VIEWS
+from waykeep.world.viewpoints import VIEWS, Key
 
 _WIDEST = 65_536
 _CLASS_LOGITS = 1000
@@ -94,7 +94,7 @@ def _is_by_view(path: Path) -> bool:
 
 def _read_style_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
     """Read EnvEdit's style vectors, which have a row for each view: scan, viewpoint, view and base64."""
-    unfinished: dict[tuple[str, str], dict[int, np.ndarray]] = {}
+    unfinished: dict[Key, dict[int, np.ndarray]] = {}
     for place, line in read_lines(path):
         try:
             scan, viewpoint, view, encoded = (field.strip('"') for field in line.strip().split("\t"))

@@ -6,19 +6,16 @@ the rows are and how they were made. The record is written last, so a variant is
 
 import hashlib
 import re
-import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import torch
-from torch import Tensor
 
 from waykeep.errors import InputError, some
 from waykeep.files import cache_entry, digest, read_versioned, replacing, sole_writer, write_json
-from waykeep.world.geometry import VIEWS
+from waykeep.world.viewpoints import VIEWS, Key
 
 FORMAT = 1
 ORIGINAL = "original"
@@ -37,7 +34,7 @@ class Record(msgspec.Struct):
     encoder: str  # variants of one store must agree on this and on the width
     recipe: dict[str, Any]
     sha256: str  # of the table
-    viewpoints: list[tuple[str, str]]  # (scan, viewpoint) of each row
+    viewpoints: list[Key]  # of each row
 
 
 class FeatureStore:
@@ -69,7 +66,7 @@ class FeatureStore:
             raise InputError(f"{self.folder}: no variant is named {variant!r}. It has {some(self.records, 20)}.")
         return self.records[variant]
 
-    def table(self, variant: str = ORIGINAL) -> Tensor:
+    def table(self, variant: str = ORIGINAL) -> np.ndarray:
         """Return the variant's [viewpoint, 36, D] table, read-only and still on disk."""
         record, path = self.record(variant), self._tables[variant]
         shape = (len(record.viewpoints), VIEWS, record.width)
@@ -77,8 +74,7 @@ class FeatureStore:
             raise InputError(
                 f"{path}: missing, or not the {shape} float32 table that its record describes. Copy it again."
             )
-        with warnings.catch_warnings(action="ignore"):  # torch warns of any read-only array
-            return torch.from_numpy(np.memmap(path, "<f4", "r", shape=shape))
+        return np.asarray(np.memmap(path, "<f4", "r", shape=shape))
 
     def verify(self) -> None:
         """Read every table, which opening the store does not, and compare it with its record."""
@@ -86,7 +82,7 @@ class FeatureStore:
             if digest(path) != self.record(variant).sha256:
                 raise InputError(f"{path}: it is not the table that its record describes. Copy it again.")
 
-    def rows(self, viewpoints: Sequence[tuple[str, str]], variant: str = ORIGINAL, whole: bool = True) -> Tensor:
+    def rows(self, viewpoints: Sequence[Key], variant: str = ORIGINAL, whole: bool = True) -> list[int]:
         """Return the table's row for each (scan, viewpoint). Unless `whole`, one that is absent is off the table."""
         row = {key: i for i, key in enumerate(self.record(variant).viewpoints)}
         if missing := whole and ["/".join(key) for key in viewpoints if key not in row]:
@@ -94,7 +90,7 @@ class FeatureStore:
                 f"{self.folder}, variant {variant}: no features for {some(missing, 3)}. "
                 "The file they came from may be cut short; import a whole one."
             )
-        return torch.tensor([row.get(key, len(row)) for key in viewpoints])
+        return [row.get(key, len(row)) for key in viewpoints]
 
 
 def has_variant(folder: Path, variant: str = ORIGINAL) -> bool:
@@ -114,7 +110,7 @@ def joined_store(stores: Sequence[FeatureStore], variants: Sequence[str]) -> Fea
                 rows = (
                     Panorama(str(store.folder), *key, views)
                     for store, variant in own
-                    for key, views in zip(store.record(variant).viewpoints, store.table(variant).numpy(), strict=True)
+                    for key, views in zip(store.record(variant).viewpoints, store.table(variant), strict=True)
                 )
                 write_variant(folder, rows, first.record().encoder, first.record().recipe, name)
     return FeatureStore(folder)
@@ -142,7 +138,7 @@ def write_variant(
 ) -> None:
     """Add a variant to a store, holding one panorama in memory at a time. The caller holds the folder's lock."""
     width = check_variant(folder, variant, encoder)
-    rows: dict[tuple[str, str], None] = {}
+    rows: dict[Key, None] = {}
     content = hashlib.sha256()
     with replacing(folder / f"{variant}.f32") as scratch, scratch.open("wb") as table:
         for panorama in panoramas:

@@ -9,8 +9,8 @@ import math
 import torch
 from torch import Tensor
 
-HEADINGS = 12
-VIEWS = 36
+from waykeep.world.viewpoints import HEADINGS
+
 TURN = math.pi / 6
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from waykeep.world import geometry
 from waykeep.world.atlas import Atlas
 from waykeep.world.scans import Scan, read_scans
+from waykeep.world.viewpoints import HEADINGS
 
 _HALF_FIELD_OF_VIEW = math.radians(40)  # the simulator's test for "this neighbour is in sight"
 
@@ -78,7 +79,7 @@ class Graph(Atlas):
 
 def _simulator_order(here: Tensor, heading: Tensor, elevation: Tensor) -> Tensor:
     """Sort edges by node, then by the first downward view that sees the neighbour, then by nearness to that view."""
-    aside = geometry.wrap(heading[:, None] - geometry.view_heading(torch.arange(geometry.HEADINGS)))
+    aside = geometry.wrap(heading[:, None] - geometry.view_heading(torch.arange(HEADINGS)))
     first = (aside.abs() <= _HALF_FIELD_OF_VIEW).byte().argmax(1)
     nearness = torch.hypot(aside.gather(1, first[:, None])[:, 0], elevation + geometry.TURN).argsort(stable=True)
-    return nearness[(here * geometry.HEADINGS + first)[nearness].argsort(stable=True)]
+    return nearness[(here * HEADINGS + first)[nearness].argsort(stable=True)]

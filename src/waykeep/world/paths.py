@@ -15,8 +15,9 @@ def padded(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray]:
     """Return the sequences as [sequences, longest], short ones repeating their last item, and their sizes."""
     sizes = np.fromiter(map(len, sequences), np.int64, len(sequences))
     flat = np.fromiter(chain.from_iterable(sequences), np.int64)
-    places = (sizes.cumsum() - sizes)[:, None] + np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
-    return flat[places], sizes
+    starts = sizes.cumsum() - sizes
+    offsets = np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+    return flat[starts[:, None] + offsets], sizes
 
 
 class Paths(NamedTuple):
@@ -48,4 +49,5 @@ def running_ndtw(atlas: Atlas, walked: np.ndarray, reference: Paths) -> np.ndarr
         # D(i, j) is the best way to enter row i at some k ≤ j and then run along it: a running minimum.
         row += np.minimum.accumulate(entering - row)
     whole = warped[:, reference.sizes - 1, np.arange(len(walked))].T
-    return np.exp(-whole / (SUCCESS_RADIUS * reference.sizes[:, None]))
+    scale = SUCCESS_RADIUS * reference.sizes[:, None]
+    return np.exp(-whole / scale)

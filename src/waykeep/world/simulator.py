@@ -1,9 +1,11 @@
 """A batched simulator with no state of its own: poses go in, observations and new poses come out."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -12,6 +14,7 @@ from waykeep.shapes import shapes_are_fixed
 from waykeep.world import geometry
 from waykeep.world.features import ORIGINAL, FeatureStore
 from waykeep.world.graph import Graph
+from waykeep.world.viewpoints import VIEWS
 
 
 class Pose(NamedTuple):
@@ -52,11 +55,12 @@ class World:
     def __init__(self, graph: Graph, store: FeatureStore, edits: Sequence[str] = (), blind: bool = False) -> None:
         self.graph, self.variants, self.blind = graph, tuple(dict.fromkeys([ORIGINAL, *edits])), blind
         self._tables = [_near(store.table(variant), graph.device) for variant in self.variants]
-        self._rows = [store.rows(graph.viewpoints, v, whole=v == ORIGINAL).to(graph.device) for v in self.variants]
+        rows = (store.rows(graph.viewpoints, variant, whole=variant == ORIGINAL) for variant in self.variants)
+        self._rows = [torch.tensor(own, device=graph.device) for own in rows]
         self.width = self._tables[0].shape[-1]
         self.is_on_device = all(table.device.type == graph.device.type for table in self._tables)
 
-        views = torch.arange(geometry.VIEWS, device=graph.device)
+        views = torch.arange(VIEWS, device=graph.device)
         heading, elevation = geometry.view_heading(views), geometry.view_elevation(views)
         self._own_angles = geometry.angle_feature(heading, elevation)
         self._view_angles = geometry.angle_feature(heading - heading[:, None], elevation)  # [facing, 36, 4]
@@ -81,7 +85,7 @@ class World:
         degree = graph.degree.index_select(0, node)
         slots = self._slots if shapes_are_fixed() else self._slots[: int(degree.max()) + 1]
         shown, heading, angles, offsets, is_move = (t.index_select(0, node)[:, : len(slots)] for t in self._candidates)
-        first_view = torch.arange(0, len(node) * geometry.VIEWS, geometry.VIEWS, device=graph.device)[:, None]
+        first_view = torch.arange(0, len(node) * VIEWS, VIEWS, device=graph.device)[:, None]
         candidates = F.embedding(first_view + shown, views.flatten(0, 1))
         heading = heading - self._headings.index_select(0, facing)
         angles[..., 0], angles[..., 1] = heading.sin(), heading.cos()
@@ -105,7 +109,7 @@ class World:
 
     def _panoramas(self, node: Tensor, variant: Tensor | None) -> Tensor:
         if self.blind:
-            return torch.zeros(len(node), geometry.VIEWS, self.width, device=node.device)
+            return torch.zeros(len(node), VIEWS, self.width, device=node.device)
         views = self._look_up(0, self._rows[0].index_select(0, node))
         if variant is not None:
             for index in range(1, len(self._tables)):
@@ -121,8 +125,10 @@ class World:
         return table.index_select(0, rows.to(table.device)).to(rows.device)
 
 
-def _near(table: Tensor, device: torch.device) -> Tensor:
+def _near(mapped: np.ndarray, device: torch.device) -> Tensor:
     """Return the table on the device, unless it would take half of a GPU's free memory. Then it stays on disk."""
+    with warnings.catch_warnings(action="ignore"):  # torch warns of any read-only array
+        table = torch.from_numpy(mapped)
     is_too_large = device.type == "cuda" and 2 * table.nbytes > torch.cuda.mem_get_info(device)[0]
     return table if is_too_large else table.to(device)
 
