@@ -2,10 +2,10 @@
 
 import json
 import os
-from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
 import torch
 from makers import QUICK, TINY_EDITS
 
@@ -14,6 +14,7 @@ from waykeep import team
 from waykeep.continual import agem
 from waykeep.continual.catalogue import METHODS
 from waykeep.editing import spade_training
+from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.viewer import Viewer
 from waykeep.training.learner import Learner
 from waykeep.training.optimizers import Optimizer
@@ -61,6 +62,7 @@ def gradients():
         Path("projections.json").write_text(json.dumps(projections))
 
 
+@patch.object(Imagery, "viewpoints", lambda self, scans=(), every=Imagery.viewpoints: every(self, scans)[::4])
 def resumes():
     spoken = QUICK | ORDINARY | {"benchmark.val": [], "speaker": TINY_EDITS["speaker"], "train.checkpoint_seconds": 0}
     spoken |= {"back_translation.updates": 3, "back_translation.count": 20}
@@ -79,11 +81,11 @@ def resumes():
     waykeep.run("cvln-houses", out="run-whole", settings=spoken)
 
     os.environ["WAYKEEP_CACHE"] = str(Path("cache-broken").resolve())
-    with suppress(KeyboardInterrupt), patch.object(Learner, "update", failing_at(5, Learner.update)):
+    with pytest.raises(KeyboardInterrupt), patch.object(Learner, "update", failing_at(5, Learner.update)):
         waykeep.run("cvln-houses", out="run-broken", settings=spoken)
     waykeep.run("cvln-houses", out="run-broken", settings=spoken)
-    for owner, name, call in (spade_training, "descend", 4), (Viewer, "__call__", 20):
-        with suppress(KeyboardInterrupt), patch.object(owner, name, failing_at(call, getattr(owner, name))):
+    for owner, name, call in (spade_training, "descend", 4), (Viewer, "__call__", 14):
+        with pytest.raises(KeyboardInterrupt), patch.object(owner, name, failing_at(call, getattr(owner, name))):
             store("store-broken")
     store("store-broken")
 
