@@ -118,9 +118,12 @@ def _holds_float16(values: np.ndarray) -> bool:
 
     A float32's low half is either zero or noise, and as float16 a quarter of that noise is beyond ±256.
     """
-    low_halves = values.view("<u2")[::2]
-    used = low_halves[low_halves & 0x1FFF != 0]  # float32 widened from float16 has these 13 bits clear
-    return len(np.unique(used[:512])) > 64 and bool((used & 0x7FFF >= 0x5C00).mean() < 0.01)
+    low_halves = values.view("<u4").astype(np.uint16)
+    is_used = low_halves & 0x1FFF != 0  # float32 widened from float16 has these 13 bits clear
+    is_large = is_used & (low_halves & 0x7FFF >= 0x5C00)
+    if 100 * np.count_nonzero(is_large) >= np.count_nonzero(is_used):
+        return False
+    return len(np.unique(low_halves[is_used][:512])) > 64
 
 
 def _read_hdf5(path: Path, width: int | None) -> Iterator[Panorama]:
