@@ -34,6 +34,11 @@ def test_tsv_import_is_exact(tmp_path, tables):
     assert (store.record().encoder, store.record().viewpoints[2]) == ("clip", ("line", "2"))
 
 
+def test_spaces_around_a_name_are_not_part_of_it(tmp_path):
+    (tmp_path / "f.tsv").write_text(tsv_row("line ", " 0", VIEWS[0]))
+    assert waykeep.import_features(tmp_path / "f.tsv", tmp_path / "store").record().viewpoints == [("line", "0")]
+
+
 @pytest.mark.parametrize("logits", [0, 1000])
 def test_hdf5_import_drops_class_logits(tmp_path, logits):
     with h5py.File(tmp_path / "f.hdf5", "w") as file:
