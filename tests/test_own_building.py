@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from makers import TINY_EDITS, read, write
 
 import waykeep
@@ -98,7 +99,7 @@ def test_photos_line_up_with_their_headings_and_cut_off_parts_are_reported(home,
     )
     assert "Cut off from the largest part: v002" in str(built)
     direct = waykeep.image_features("houses", tmp_path / "direct", scans=["house1000"], settings=small)
-    np.testing.assert_allclose(FeatureStore(tmp_path / "flat/features").table(), direct.table(), atol=0.02, rtol=0)
+    torch.testing.assert_close(FeatureStore(tmp_path / "flat/features").table(), direct.table(), atol=0.02, rtol=0)
     with pytest.raises(InputError, match="holds other files"):
         waykeep.building(home / "photos", home / "positions.csv", tmp_path / "direct", settings=small)
 

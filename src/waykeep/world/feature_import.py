@@ -58,9 +58,13 @@ def write_imported(
     )
 
 
+def _fields(line: str, most_splits: int = -1) -> Iterator[str]:
+    return (field.strip('" ') for field in line.strip().split("\t", most_splits))
+
+
 def _read_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
     for place, line in read_lines(path):
-        fields = [field.strip('" ') for field in line.strip().split("\t", 5)]  # the last is too long to split
+        fields = list(_fields(line, 5))  # the last is too long to split
         if fields[0] == "scanId":
             continue
         if len(fields) != 6 or "\t" in fields[-1]:
@@ -97,7 +101,7 @@ def _read_style_tsv(path: Path, width: int | None) -> Iterator[Panorama]:
     unfinished: dict[Key, dict[int, np.ndarray]] = {}
     for place, line in read_lines(path):
         try:
-            scan, viewpoint, view, encoded = (field.strip('" ') for field in line.strip().split("\t"))
+            scan, viewpoint, view, encoded = _fields(line)
             if scan == "scanId":
                 continue
             views = unfinished.setdefault((scan, viewpoint), {})
