@@ -8,6 +8,7 @@ from waykeep.editing.sheet import contact_sheet
 from waykeep.editing.style import StyleEdit, StyleOptions
 from waykeep.errors import InputError
 from waykeep.experiments.config import Settings, load_config
+from waykeep.experiments.grid import grid
 from waykeep.experiments.setting import Setting
 from waykeep.experiments.sweep import sweep
 from waykeep.files import PathLike
@@ -26,7 +27,7 @@ def demo(out: PathLike | None = None, settings: Settings | None = None) -> Path:
     note("Rendering generated houses, restyling them, and learning them one after another")
     for run, reason in sweep("demo", out=folder, settings=settings).failed.items():
         raise InputError(f"{run}: {reason}")
-    studio = Setting(load_config("demo", settings)).studio
+    studio = Setting(load_config("demo", grid("demo", settings or {})[0])).studio
     imagery = HouseImagery(range(studio.config.benchmark.houses), Camera(160, 120), studio.device)  # larger, to look at
     workshop = replace(studio.workshop, imagery=imagery, scans=imagery.scans[1:], keep_apart=False)
     workshop.style = studio.workshop.style

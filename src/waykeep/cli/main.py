@@ -27,9 +27,9 @@ app = typer.Typer(
 
 
 @app.command()
-def demo(out: Out = None) -> None:
+def demo(out: Out = None, changes: Set = None) -> None:
     """Show forgetting, what prevents it, and edited environments, on generated houses. Needs no download."""
-    page = waykeep.demo(out)
+    page = waykeep.demo(out, parse_settings(changes))
     show([page.parent], page)
 
 
