@@ -7,6 +7,7 @@ from forked import run_command
 
 from waykeep.data.readers import read_episodes
 from waykeep.imagery.house_data import house_data
+from waykeep.imagery.household import household_sentences
 from waykeep.world.features import FeatureStore
 from waykeep.world.graph import Graph
 from waykeep.world.scans import scan_names
@@ -69,6 +70,12 @@ def world(houses):
 @pytest.fixture(scope="session")
 def episodes(houses):
     return read_episodes(houses / "R2R" / "R2R_train.json")
+
+
+@pytest.fixture
+def few_sentences(monkeypatch):
+    """Captions are reduced along the main axes of 3,000 sentences, which are slow to encode."""
+    monkeypatch.setattr("waykeep.imagery.captions.household_sentences", lambda: household_sentences()[::30])
 
 
 @pytest.fixture

@@ -9,6 +9,8 @@ from waykeep.errors import InputError
 from waykeep.experiments.benchmarks import load_benchmark
 from waykeep.experiments.config import load_config
 
+pytestmark = pytest.mark.xdist_group(__name__)  # so that only one worker makes the shared fixture
+
 
 @pytest.fixture(scope="module")
 def stand_ins(data, real_graph, tmp_path_factory):
@@ -52,8 +54,9 @@ def test_the_dialogue_stream_holds_out_whole_dialogues(data):
     ("preset", "agent", "domains", "scans"), [("i-cvln", "oscar", 20, 20), ("d-cvln", "hamt-static", 11, 45)]
 )
 def test_the_papers_benchmarks_end_to_end(preset, agent, domains, scans, stand_ins, tmp_path, capsys):
-    small = {"agent": AGENTS[agent] | {"positions": 256}, "text.tokenizer": "words", "start.pretrained": ""}
+    small = {"agent": AGENTS[agent], "text.tokenizer": "words", "start.pretrained": ""}
     small |= {"features.path": "features", "features.width": 4, "train.updates": 1, "train.steps": 2, "method": "esr"}
+    small |= {"text.length": 12}
     results = waykeep.run(preset, stand_ins, tmp_path, small)
     listed = read(tmp_path / "domains.json")
     assert (len(results.matrix), sum(len(domain["scans"]) for domain in listed)) == (domains, scans)

@@ -13,6 +13,8 @@ import waykeep
 from waykeep.evaluation.journal import Place
 from waykeep.reports.maps import floors
 
+pytestmark = pytest.mark.xdist_group(__name__)  # so that only one worker makes the shared fixture
+
 AWKWARD = '=1+1 </script><img src=x onerror="document.title=1"> & $x_1$ 50% \\input{a} बाएँ'
 
 

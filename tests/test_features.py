@@ -90,7 +90,7 @@ def test_damaged_and_newer_stores(tmp_path):
         FeatureStore(tmp_path)
 
 
-def test_captions_land_at_their_headings_and_ignore_other_scans(data, tmp_path):
+def test_captions_land_at_their_headings_and_ignore_other_scans(data, tmp_path, few_sentences):
     texts = ["A bed.", "A sink.", "A staircase.", "A piano.", "A bed.", "A sofa.", "A garden.", "A fridge."]
     write(tmp_path / "captions/a.json", {"v": texts, "w": texts[2:] + texts[:2]})
     alone = torch.tensor(waykeep.caption_features(tmp_path, width=16).table())

@@ -13,6 +13,7 @@ from makers import QUICK, as_ndh, as_rxr, read, tsv_row, write
 
 import waykeep
 from waykeep import InputError
+from waykeep.cli.main import app
 from waykeep.data.origins import checksums, origin_of
 from waykeep.data.readers import read_episodes, split_file
 from waykeep.files import digest
@@ -59,7 +60,7 @@ def test_our_checksums_are_those_of_the_real_files(data):
     assert all(digest(data / name) == known and not origin_of(name).by_hand for name, known in checksums().items())
 
 
-def test_one_command_goes_from_nothing_to_a_real_run(command, server, data, tmp_path):
+def test_one_command_goes_from_nothing_to_a_real_run(command, server, data, tmp_path, monkeypatch, few_sentences):
     server.files |= {name: (data / name).read_bytes() for name in checksums()}
     refused = command("data", "get", "--data", "my data", "--mirror", server.address)
     assert (refused.returncode, server.asked) == (1, [])
@@ -80,18 +81,11 @@ def test_one_command_goes_from_nothing_to_a_real_run(command, server, data, tmp_
         "start.word_encoder=",
         "features.width=8",
     ]
-    done = command(
-        "data",
-        "get",
-        "--data",
-        "my data",
-        "--mirror",
-        server.address,
-        "--accept-terms",
-        "--run",
-        *(f"--set={s}" for s in small),
-    )
-    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    line = ["data", "get", "--data", "my data", "--mirror", server.address, "--accept-terms", "--run"]
+    with pytest.raises(SystemExit) as ending:
+        app([*line, *(f"--set={change}" for change in small)])
+    assert not ending.value.code
     assert (len(server.asked), len(list(tmp_path.glob("runs/*/results.json")))) == (184, 1)
 
 

@@ -226,15 +226,22 @@ def test_changed_input_is_refused(tmp_path, three_tasks):
         ordinary(tmp_path / "run", data, "envdrop")
 
 
-def test_the_demo_learns_and_shows_its_edits(tmp_path):
+def test_the_demos_agent_learns(tmp_path):
+    results = waykeep.run("demo", out=tmp_path)
+    assert results.average["sr"] > 15 + max(cell["sr"] for cell in results.untrained)
+
+
+def test_the_demo_shows_its_runs_and_edits_offline(tmp_path):
+    small = ["benchmark={houses=2,domains=2,held_out=2}", "train.updates=2", "style.updates=2", "seed=[0]"]
+    small += ["features={camera={width=16,height=12},width=0}"]
+    line = [COMMAND, "demo", "--out", "demo", *(f"--set={change}" for change in small)]
     offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
-    done = subprocess.run([COMMAND, "demo", "--out", "demo"], cwd=tmp_path, env=offline, capture_output=True, text=True)
+    done = subprocess.run(line, cwd=tmp_path, env=offline, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     runs = [read(file) for file in tmp_path.glob("demo/*/seed0/results.json")]
     assert len(runs) == 3
-    for results in runs:  # which is ahead on one seed is a result, not a property of the code
-        assert results["average"]["sr"] > 15 + max(cell["sr"] for cell in results["untrained"])
-        assert f"{results['average']['sr']:.1f}" in done.stdout
+    for results in runs:
+        assert f"| {results['average']['ne']:.1f} " in done.stdout
     assert "(synthetic)" in done.stdout
     page = (tmp_path / "demo/report.html").read_text()
     assert "Result matrices" in page

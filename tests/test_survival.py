@@ -17,6 +17,8 @@ from waykeep.continual.catalogue import METHODS
 from waykeep.states import load_state
 from waykeep.world.features import FeatureStore
 
+pytestmark = pytest.mark.xdist_group(__name__)  # so that only one worker makes the shared fixture
+
 HERE = Path(__file__).parent
 
 

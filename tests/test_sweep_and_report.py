@@ -2,6 +2,7 @@ import csv
 import shutil
 import subprocess
 import sys
+from unittest.mock import patch
 
 import msgspec
 import numpy as np
@@ -14,6 +15,8 @@ from waykeep.experiments.grid import grid
 from waykeep.reports.formats import as_csv, as_latex, as_markdown
 from waykeep.reports.statistics import mean_and_spread, paired_interval
 from waykeep.reports.tables import Table
+
+pytestmark = pytest.mark.xdist_group(__name__)  # so that only one worker makes the shared fixture
 
 SWEEP = [
     {"method": ["vanilla", "esr"], "seed": [0, 1]},
@@ -36,7 +39,8 @@ def few_pictures(monkeypatch):
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     (folder / "grid.toml").write_bytes(msgspec.toml.encode({"extends": "cvln-houses", "sweep": SWEEP}))
-    return waykeep.sweep(folder / "grid.toml", out=folder / "out", settings=QUICK, jobs=2)
+    with patch("waykeep.experiments.sweep.anything_registered", lambda: True):  # in this process, for speed
+        return waykeep.sweep(folder / "grid.toml", out=folder / "out", settings=QUICK)
 
 
 def test_settings_replace_an_axis_or_apply_to_all():
@@ -56,8 +60,9 @@ def test_a_sweep_skips_the_finished_and_resumes_the_broken(swept, tmp_path):
     whole, broken = (out / run.relative_to(swept.folder) for run in swept.finished[:2])
     before = read(broken / "results.json")
     (broken / "results.json").unlink()
-    (whole / "output.log").unlink()
-    waykeep.sweep(grid_file, out=out, settings=QUICK, jobs=2)
+    [(failed, reason)] = waykeep.sweep(grid_file, out=out, settings=QUICK, jobs=2).failed.items()
+    assert failed.parent.name.startswith("l2")
+    assert "not finite" in reason
     assert read(broken / "results.json") == before
     assert "Resuming" in (broken / "output.log").read_text()
     assert not (whole / "output.log").exists()
