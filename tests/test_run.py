@@ -18,6 +18,8 @@ from waykeep.files import sole_writer
 from waykeep.states import load_state
 from waykeep.training.learner import Learner
 
+pytestmark = pytest.mark.xdist_group(__name__)  # groups start first, so the demo is not left for last
+
 
 def quick(out, **settings):
     return waykeep.run("cvln-houses", out=out, settings=QUICK | settings)
