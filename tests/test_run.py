@@ -243,7 +243,8 @@ def test_the_demo_shows_its_runs_and_edits_offline(tmp_path):
     runs = [read(file) for file in tmp_path.glob("demo/*/seed0/results.json")]
     assert len(runs) == 3
     for results in runs:
-        assert f"| {results['average']['ne']:.1f} " in done.stdout
+        assert f"{results['average']['sr']:.1f}" in done.stdout
+        assert f"| {results['average']['ne']:.1f} " in done.stdout  # so small a run may have an SR of 0
     assert "(synthetic)" in done.stdout
     page = (tmp_path / "demo/report.html").read_text()
     assert "Result matrices" in page
