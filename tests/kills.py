@@ -81,7 +81,7 @@ def attempt(job, folder, blow=None, after=0.0):
 def outcome(folder):
     """Return everything that a job wrote, and the networks that it trained, apart from the time that it took."""
     found = {}
-    for path in [*(folder / "out").rglob("[!.]*"), *(folder / "cache").glob("*/*.safetensors")]:
+    for path in [*(folder / "out").rglob("*"), *(folder / "cache").glob("*/*.safetensors")]:
         if path.is_file():
             content = path.read_bytes()
             if path.suffix == ".safetensors":

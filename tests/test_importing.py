@@ -54,6 +54,8 @@ def test_every_faulty_entry_is_listed(episodes, tmp_path):
     modules = their_modules(agent)
     del modules["decoder"]["lstm.bias_ih"], modules["encoder"]["encoder2decoder.bias"]
     modules["decoder"] |= {"surprise.weight": torch.ones(1), "attention_layer.linear_in.weight": torch.ones(3, 3)}
+    for name, value in ("lstm.bias_hh", "nan"), ("lstm.weight_hh", "-inf"), ("lstm.weight_ih", "inf"):
+        modules["decoder"][name].view(-1)[5] = float(value)
     with pytest.raises(InputError) as refusal:
         waykeep.import_checkpoint(save(tmp_path / "best", modules), agent.tokenizer)
     assert [line.strip() for line in str(refusal.value).splitlines()[1:]] == [
@@ -61,6 +63,9 @@ def test_every_faulty_entry_is_listed(episodes, tmp_path):
         "missing: decoder.lstm.bias_ih",
         "extra: decoder.surprise.weight",
         "misshapen: decoder.attention_layer.linear_in.weight is [3, 3], not [32, 32]",
+        "not finite: decoder.lstm.weight_ih",
+        "not finite: decoder.lstm.weight_hh",
+        "not finite: decoder.lstm.bias_hh",
     ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,7 +15,7 @@ from makers import QUICK, read, same_weights
 
 import waykeep
 from waykeep.continual.catalogue import METHODS
-from waykeep.states import load_state
+from waykeep.states import load_state, save_state
 from waykeep.world.features import FeatureStore
 
 pytestmark = pytest.mark.xdist_group(__name__)  # so that only one worker makes the shared fixture
@@ -26,6 +27,27 @@ def test_a_few_random_kills():
     line = [sys.executable, HERE / "kills.py", "6", "0", "esr", "back-translation", "spade"]
     done = subprocess.run(line, capture_output=True, text=True, check=False, timeout=400)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_killed_save_leaves_nothing_after_the_next(tmp_path, monkeypatch):
+    def killed(tensors, file, header):
+        file.with_name(".tmpN39T0T").touch()  # as safetensors names it
+        monkeypatch.setattr(shutil, "rmtree", lambda *_: None)  # a killed process tidies nothing
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("waykeep.states.save_file", killed)
+    with pytest.raises(KeyboardInterrupt):
+        save_state(tmp_path / "checkpoint", {"weight": torch.ones(3)})
+    monkeypatch.undo()
+    assert list(tmp_path.iterdir())
+    save_state(tmp_path / "checkpoint", {"weight": torch.ones(3)})
+    assert list(tmp_path.iterdir()) == [tmp_path / "checkpoint"]
+
+
+def test_a_checkpoint_is_as_readable_as_any_other_file(tmp_path):
+    save_state(tmp_path / "checkpoint", {"weight": torch.ones(3)})
+    (tmp_path / "other").touch()
+    assert (tmp_path / "checkpoint").stat().st_mode == (tmp_path / "other").stat().st_mode
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,8 @@
 """Nested state (dictionaries and lists of tensors and JSON values) in one safetensors file, with no pickle."""
 
 import json
+import shutil
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,11 +35,26 @@ def save_state(path: Path, state: dict[str, Any]) -> None:
     outline = json.dumps(state, default=set_aside)
     with replacing(path) as scratch:
         try:
-            save_file(tensors, scratch, {"format": str(FORMAT), "state": outline})
+            _write(scratch, tensors, {"format": str(FORMAT), "state": outline})
         except SafetensorError as error:  # it wraps the system's errors, a full disk among them
             raise InputError(
                 f"{path}: cannot be written ({error}). The last one is kept: mend that, and try again."
             ) from error
+
+
+def _write(path: Path, tensors: dict[str, Tensor], header: dict[str, str]) -> None:
+    """safetensors writes a file that only its owner can read, under a random name that a kill would leave behind."""
+    folder = path.with_name(f"{path.name}.folder")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        save_file(tensors, written := folder / path.name, header)
+        path.touch()
+        with suppress(PermissionError):  # some file systems keep no modes
+            shutil.copymode(path, written)
+        written.replace(path)
+    finally:
+        shutil.rmtree(folder)
 
 
 def load_state(path: Path) -> dict[str, Any]:

@@ -106,9 +106,7 @@ def fill(
             for ours, theirs in names.items()
             if theirs in entries and entries[theirs].shape != own[ours].shape
         ],
-        "not finite": [
-            theirs for theirs in names.values() if theirs in entries and not entries[theirs].isfinite().all()
-        ],
+        "not finite": [theirs for theirs in names.values() if theirs in entries and not _is_finite(entries[theirs])],
     }
     if listed := [f"\n  {fault}: {name}" for fault, found in faults.items() for name in found]:
         raise InputError(f"{source}: its entries do not fit this network.{''.join(listed)}")
@@ -116,6 +114,11 @@ def fill(
     for what, found in ("not read", left), ("start at random", [n for n in own if whole and n not in names]):
         if found:
             note(f"{source}: {len(found)} entries {what}: {some(_parts(found), 40)}")
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    """Any NaN or infinity shows in the extremes, which are much quicker to find."""
+    return not tensor.numel() or all(end.isfinite() for end in tensor.aminmax())
 
 
 def _parts(names: list[str]) -> list[str]:
