@@ -38,7 +38,8 @@ def options(*tables):
 
 
 LONGER = {"style.updates": 30, "spade.updates": 20, "speaker.updates": 30}
-SPOKEN = {"speaker.updates": 30, "speaker.width": 8, "back_translation.updates": 12, "back_translation.count": 50}
+SPOKEN = {"speaker.updates": 30, "speaker.width": 8, "speaker.batch": 8}
+SPOKEN |= {"back_translation.updates": 12, "back_translation.count": 50}
 FEATURES = ["features", "houses", "--config=envedit-houses", "--scan=house1000"]
 JOBS = {
     **{name: ["run", "cvln-houses", *options(QUICK, {"method": name, "train.a2c": 0.5})] for name in METHODS},

@@ -23,6 +23,7 @@ CASES = {
     "hamt_r2r": (TextConfig(tokenizer=BERT, length=60, cut="head"), {"text_mode": "updated"}),
     "hamt_ndh": (TextConfig(tokenizer=BERT, length=100, cut="tail"), {"text_mode": "static"}),
 }
+SHARING_WEIGHTS = [["envdrop"], ["vlnbert_oscar"], ["vlnbert_prevalent"], ["hamt_r2r", "hamt_ndh"]]
 
 
 def compare(agent, world, golden, field, one_pass):
@@ -48,22 +49,23 @@ def compare(agent, world, golden, field, one_pass):
             assert values[row, step].item() == pytest.approx(expected["value"], abs=1e-4, rel=0)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_original_logits_and_values(name, data, oracle, tmp_path):
-    golden, (text, settings) = read(oracle / f"models/{name}.json.gz"), CASES[name]
-    graph = Graph.load(data, [episode["scan"] for episode in golden["episodes"]])
-    shape = (36, golden["feature_size"])
+@pytest.mark.parametrize("names", SHARING_WEIGHTS, ids=" and ".join)
+def test_original_logits_and_values(names, data, oracle, tmp_path):
+    goldens = {name: read(oracle / f"models/{name}.json.gz") for name in names}
+    first, episodes = goldens[names[0]], [episode for golden in goldens.values() for episode in golden["episodes"]]
+    graph, shape = Graph.load(data, [episode["scan"] for episode in episodes]), (36, first["feature_size"])
     write_variant(tmp_path, (Panorama("", *key, noise("_".join(key), shape)) for key in graph.viewpoints), "rule", {})
-    world, checkpoint = World(graph, FeatureStore(tmp_path)), rebuild(golden, tmp_path / "best_val_unseen")
-    text = text or released_vocabulary(golden, tmp_path / "train_vocab.txt")
+    world, checkpoint = World(graph, FeatureStore(tmp_path)), rebuild(first, tmp_path / "best_val_unseen")
 
-    agent = waykeep.import_checkpoint(checkpoint, text, **settings)
-    for one_pass in True, False:
-        compare(agent, world, golden, "steps", one_pass)
-    if name == "envdrop":
-        compare(
-            waykeep.import_checkpoint(checkpoint, text, clamp_summary=True), world, golden, "steps_when_padded", True
-        )
+    for name, golden in goldens.items():
+        text, settings = CASES[name]
+        text = text or released_vocabulary(golden, tmp_path / "train_vocab.txt")
+        agent = waykeep.import_checkpoint(checkpoint, text, **settings)
+        for one_pass in True, False:
+            compare(agent, world, golden, "steps", one_pass)
+        if name == "envdrop":
+            clamping = waykeep.import_checkpoint(checkpoint, text, clamp_summary=True)
+            compare(clamping, world, golden, "steps_when_padded", True)
     checkpoint.unlink()
 
 
