@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from waykeep.cli.main import main
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["torch", "scipy.sparse.csgraph", "typer"])
+_forks.set_forkserver_preload(["torch", "scipy.sparse.csgraph", "matplotlib.figure", "typer"])
 
 
 def run_command(arguments, folder):

@@ -55,7 +55,8 @@ def gradients():
     with patch.object(Optimizer, "step", record), patch.object(agem, "project", opposed), no_dropout:
         for method in METHODS:
             seen = []
-            waykeep.run("cvln-houses", out=method, settings=EXACT | {"method": method})
+            options = {"options.samples": 8} if method == "ewc" else {}
+            waykeep.run("cvln-houses", out=method, settings=EXACT | options | {"method": method})
             if team.leads():
                 torch.save(seen, f"{method}.pt")
     if team.leads():
@@ -65,7 +66,7 @@ def gradients():
 @patch.object(Imagery, "viewpoints", lambda self, scans=(), every=Imagery.viewpoints: every(self, scans)[::4])
 def resumes():
     spoken = QUICK | ORDINARY | {"benchmark.val": [], "speaker": TINY_EDITS["speaker"], "train.checkpoint_seconds": 0}
-    spoken |= {"back_translation.updates": 3, "back_translation.count": 20}
+    spoken |= {"back_translation.updates": 3, "back_translation.count": 20, "speaker.angle_repeats": 2}
     small = TINY_EDITS | {"benchmark.houses": 2, "train.checkpoint_seconds": 0}
     encode, encoded = Viewer.__call__, []
 

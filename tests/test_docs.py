@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 import typer
+from in_process import succeed, sweeping_here
 from makers import TINY_EDITS, read, write
 from msgspec import structs
 from PIL import Image
@@ -71,7 +72,6 @@ def desk(houses, tmp_path, monkeypatch):
         captions, "embed", lambda _, texts: torch.tensor(stream("embed").normal(size=(len(texts), 128))).float()
     )
     monkeypatch.setattr("waykeep.experiments.sweep.grid", lambda *given: grid.grid(*given)[:2])
-    monkeypatch.setattr("waykeep.experiments.sweep.anything_registered", lambda: True)  # so runs stay in this process
     monkeypatch.setattr("waykeep.reports.strips.MOST_PICTURES", 2)
     monkeypatch.delenv("WAYKEEP_DATA", raising=False)
     monkeypatch.chdir(tmp_path)
@@ -86,6 +86,7 @@ def parse(words):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.stem)
+@sweeping_here()
 def test_examples(page, desk):
     names = {}
     for kind, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
@@ -100,9 +101,7 @@ def test_examples(page, desk):
                 if "waykeep" in words and kind == "bash":
                     parse(words[words.index("waykeep") + 1 :])
                 elif "waykeep" in words:
-                    with pytest.raises(SystemExit) as ending:
-                        app(words[1:])
-                    assert not ending.value.code, words
+                    succeed(words[1:])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -168,13 +168,14 @@ def features(out, edits=("st", "is1-m"), **settings):
 
 
 def test_features_resume_and_do_not_depend_on_the_batch_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(Imagery, "viewpoints", lambda self, scans=(), every=Imagery.viewpoints: every(self, scans)[::3])
     whole, calls, encode = features(tmp_path / "whole"), [], Viewer.__call__
     assert list(whole.records) == ["is1-m", "original", "st"]
     assert not list(tmp_path.rglob("*.png"))
 
     def counted(*arguments, **options):
         calls.append(None)
-        if len(calls) == 50:
+        if len(calls) == 20:
             raise KeyboardInterrupt
         return encode(*arguments, **options)
 

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 import torch
+from in_process import sweeping_here
 from makers import AGENTS, QUICK, TINY_EDITS, read, write
 
 import waykeep
@@ -233,8 +234,8 @@ def test_given_paths_are_described_and_exported_as_r2r(command, houses, tmp_path
     assert [list(e.path) for e in read_episodes(tmp_path / "spoken.json")] == [record["path"] for record in records]
 
 
+@sweeping_here()
 def test_a_sweep_gives_the_papers_tables(houses, tmp_path, monkeypatch):
-    monkeypatch.setattr("waykeep.experiments.sweep.anything_registered", lambda: True)  # in this process, for speed
     (tmp_path / "paper.toml").write_text(
         """
         extends = "envedit-houses"

@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import transformers
+from in_process import succeed
 from makers import QUICK, as_ndh, as_rxr, read, tsv_row, write
 
 import waykeep
 from waykeep import InputError
-from waykeep.cli.main import app
 from waykeep.data.origins import checksums, origin_of
 from waykeep.data.readers import read_episodes, split_file
 from waykeep.files import digest
@@ -83,9 +83,7 @@ def test_one_command_goes_from_nothing_to_a_real_run(command, server, data, tmp_
     ]
     monkeypatch.chdir(tmp_path)
     line = ["data", "get", "--data", "my data", "--mirror", server.address, "--accept-terms", "--run"]
-    with pytest.raises(SystemExit) as ending:
-        app([*line, *(f"--set={change}" for change in small)])
-    assert not ending.value.code
+    succeed([*line, *(f"--set={change}" for change in small)])
     assert (len(server.asked), len(list(tmp_path.glob("runs/*/results.json")))) == (184, 1)
 
 

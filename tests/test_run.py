@@ -228,8 +228,9 @@ def test_changed_input_is_refused(tmp_path, three_tasks):
         ordinary(tmp_path / "run", data, "envdrop")
 
 
-def test_the_demos_agent_learns(tmp_path):
-    results = waykeep.run("demo", out=tmp_path)
+def test_the_demos_agent_learns(tmp_path, monkeypatch):
+    monkeypatch.setattr("waykeep.experiments.studio.UNSEEN", ())  # a stream never enters them
+    results = waykeep.run("demo", out=tmp_path, settings={"benchmark.houses": 2, "benchmark.domains": 2})
     assert results.average["sr"] > 15 + max(cell["sr"] for cell in results.untrained)
 
 

@@ -2,11 +2,11 @@ import csv
 import shutil
 import subprocess
 import sys
-from unittest.mock import patch
 
 import msgspec
 import numpy as np
 import pytest
+from in_process import sweeping_here
 from makers import QUICK, read, tsv_row, write
 
 import waykeep
@@ -39,7 +39,7 @@ def few_pictures(monkeypatch):
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sweep")
     (folder / "grid.toml").write_bytes(msgspec.toml.encode({"extends": "cvln-houses", "sweep": SWEEP}))
-    with patch("waykeep.experiments.sweep.anything_registered", lambda: True):  # in this process, for speed
+    with sweeping_here():
         return waykeep.sweep(folder / "grid.toml", out=folder / "out", settings=QUICK)
 
 
