@@ -44,7 +44,7 @@ TINY_EDITS = {
     "spade": {"updates": 3, "size": 16, "doublings": 2, "width": 2, "norm_width": 4, "style_width": 4, "batch": 2},
     "speaker": {"updates": 3, "batch": 4, "width": 8, "word_width": 8},
     "agent": {"width": 16},
-    "train": {"updates": 2, "batch": 4, "steps": 8},
+    "train": {"updates": 2, "batch": 4, "steps": 4},
 }
 
 

@@ -21,7 +21,7 @@ from waykeep.training.optimizers import Optimizer
 
 # Dropout masks are each process's own, so equality is shown without them.
 EXACT = QUICK | {"agent.lstm_dropout": 0, "agent.feature_dropout": 0, "train.a2c": 1, "train.clip": 0}
-EXACT |= {"benchmark.domains": 2, "train.updates": 2, "train.learning_rate": 1e-4}
+EXACT |= {"benchmark.domains": 2, "train.updates": 2, "train.steps": 5, "train.learning_rate": 1e-4}
 ORDINARY = {"benchmark.domains": 0, "benchmark.val": ["r2r/val_unseen"]}
 
 

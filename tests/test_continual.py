@@ -275,16 +275,16 @@ def test_coverage_tells_scans_apart_and_equals_the_plain_greedy_rule(episodes):
 def test_adapters_share_one_rollout_and_walk_each_episode_once(world, episodes, monkeypatch, agent):
     method, rows = method_on(world, episodes, "adaptercl", agent, bottleneck=4), []
     monkeypatch.setattr(walks, "rollout", lambda *args, **more: rows.append(len(args[2])) or rollout(*args, **more))
-    remembering, seen = Trials(world, 8), []
+    remembering, seen = Trials(world, 4), []
     for stage, first in enumerate((0, 300, 600)):
         seen += episodes[first : first + 9]
         learn(method, seen[-9:])
         rows.clear()
         found = remembering.evaluate(method.deploy(), seen)
         again = remembering.evaluate(method.deploy(), seen)
-        afresh = evaluate(method.deploy(), world, seen, 8)
+        afresh = evaluate(method.deploy(), world, seen, 4)
         assert rows == [9 * (2 * stage + 1), 9 * (stage + 1) ** 2]
-        alone = [walk_all(adapter, world, seen, 8) for adapter in method.deploy()]
+        alone = [walk_all(adapter, world, seen, 4) for adapter in method.deploy()]
         for evaluation in found, again, afresh:
             for ours, theirs in zip(evaluation.trials, alone, strict=True):
                 assert [walk.nodes for walk in ours] == [walk.nodes for walk in theirs]

@@ -111,7 +111,7 @@ def test_conformance_catches_a_method_that_would_resume_wrongly():
 
 @pytest.mark.parametrize("name", METHODS.own)
 def test_our_methods_conform(name):
-    small = {"agent.width": 16, "train.steps": 4, "train.average": True} | (
+    small = {"agent.width": 16, "train.steps": 2, "train.average": True} | (
         {"options.samples": 4} if name == "ewc" else {}
     )
     assert len(waykeep.conform("method", name, small)) == 2

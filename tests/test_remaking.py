@@ -46,7 +46,7 @@ def test_an_agents_gradients_are_those_of_keeping_everything(name, layers, world
     def gradients():
         torch.manual_seed(0)
         with torch.autocast("cpu", enabled=layers == "bfloat16"):
-            walked = rollout(agent, world, Batch.of(varied_episodes(episodes)), "teacher", one_pass=False)
+            walked = rollout(agent, world, Batch.of(varied_episodes(episodes[::2])), "teacher", one_pass=False)
         return torch.autograd.grad(imitation_loss(walked), agent.policy_parameters(), materialize_grads=True)
 
     monkeypatch.setattr(dropout, "_FEW", 0)

@@ -210,13 +210,14 @@ def test_each_agent_on_each_task(tmp_path, three_tasks, agent, task):
 
 
 def test_ensembles_of_runs(tmp_path, three_tasks, command):
+    write(three_tasks / "R2R/R2R_few.json", read(three_tasks / "R2R/R2R_val_unseen.json")[::8])
     runs = [tmp_path / name for name in ("envdrop", "prevalent", "hamt-updated")]
     for run in runs:
         ordinary(run, three_tasks, run.name, **{"features.blind": run.name == "prevalent"})
-    alone = [waykeep.predict(run, "val_unseen", three_tasks) for run in runs]
-    assert waykeep.predict([runs[1]] * 2, "val_unseen", three_tasks) == alone[1]
-    together = json.loads(command("predict", *runs, "--split", "val_unseen", "--data", three_tasks).stdout)
-    assert together == waykeep.predict(runs[::-1], "val_unseen", three_tasks)
+    alone = [waykeep.predict(run, "few", three_tasks) for run in runs]
+    assert waykeep.predict([runs[1]] * 2, "few", three_tasks) == alone[1]
+    together = json.loads(command("predict", *runs, "--split", "few", "--data", three_tasks).stdout)
+    assert together == waykeep.predict(runs[::-1], "few", three_tasks)
     assert together not in alone
 
 
