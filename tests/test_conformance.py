@@ -30,7 +30,7 @@ def make(name, episodes, world):
 @pytest.fixture(scope="module")
 def mixed(episodes):
     """Episodes that differ in the length of both text and path, and more of them than the LSTM runs in one group."""
-    chosen = checks.varied_episodes(episodes[::2])
+    chosen = checks.varied_episodes(episodes)
     assert len(chosen) > 32
     return chosen
 

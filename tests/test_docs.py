@@ -30,7 +30,7 @@ def shrunk(settings):
             setattr(settings, table, structs.replace(getattr(settings, table), **TINY_EDITS[table]))
     benchmark, features = settings.benchmark, settings.features
     settings.train.updates, settings.train.batch, settings.start.word_encoder = min(settings.train.updates, 2), 2, ""
-    settings.train.steps = min(settings.train.steps, 3)
+    settings.train.steps = min(settings.train.steps, 5)
     settings.back_translation.updates, settings.back_translation.count = min(settings.back_translation.updates, 1), 8
     benchmark.houses, benchmark.domains, benchmark.held_out = min(benchmark.houses, 2), min(benchmark.domains, 2), 2
     if features.images:
