@@ -40,10 +40,10 @@ def failing_at(call, function):
 def gradients():
     step, project, projections = Optimizer.step, agem.project, []
 
-    def record(optimizer, progress):
+    def record(optimizer, progress, spoilt):
         weights = [p for group in optimizer._groups for p in group.weights]
         seen.append(torch.cat([p.grad.flatten() for p in weights if p.grad is not None]))
-        step(optimizer, progress)
+        step(optimizer, progress, spoilt)
 
     def opposed(gradient, reference):
         """A-GEM must have something to project here, so its reference is turned against the gradient if need be."""

@@ -1,6 +1,8 @@
 """The GPU's way of walking, plain and recorded, gives the CPU's numbers. A CPU can walk that way too."""
 
+import gc
 import math
+import weakref
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -185,3 +187,32 @@ def test_recorded_training_follows_the_cpus(name, here, there, episodes):
         assert_close(losses(recorded), expected, **CLOSE)
     assert recorded._recorder._lanes[0].recordings
     assert recorded.decisions == plain.decisions
+
+
+def test_a_walk_keeps_its_recordings_inputs_for_the_backward_pass(here, there, episodes):
+    agent, recorder = moved(small_agent("envdrop", episodes, here.width), there), Recorder()
+    with fixed():
+        walked = rollout(agent, there, varied_batch(here, episodes, 0), "teacher", recorder=recorder)
+    [ids] = [weakref.ref(own._inputs[0]) for own in recorder._lanes[0].recordings.values()]
+    del recorder
+    gc.collect()
+    assert ids() is not None
+    imitation_loss(walked).backward()
+
+
+@pytest.mark.parametrize(
+    ("name", "there"),  # most CPUs emulate bfloat16, which is slow
+    [("prevalent", "cpu"), *(pytest.param(name, "cuda", marks=pytest.mark.gpu) for name in AGENTS)],
+    indirect=["there"],
+)
+def test_recorded_bfloat16_stays_near_float32(name, here, there, episodes, monkeypatch):
+    monkeypatch.setattr(torch.nn.ReLU, "forward", torch.nn.Softplus().forward)  # rounding would flip a few at the kink
+    agent, batch = small_agent(name, episodes, here.width, dropout=False), varied_batch(here, episodes, 0)
+    twin = moved(agent, there)
+    with fixed(), torch.autocast(there.graph.device.type, torch.bfloat16):
+        walked = rollout(twin, there, batch, "teacher", recorder=Recorder())
+    rough, exact = (
+        torch.cat([part.float().cpu().flatten() for part in outcome(*pair)[6:]])
+        for pair in ((twin, walked), (agent, rollout(agent, here, batch, "teacher")))
+    )
+    assert 0 < (rough - exact).norm() < 0.03 * exact.norm()

@@ -1,22 +1,24 @@
 """CUDA gives the CPU's numbers, and every kind of job finishes on it."""
 
+import math
 from copy import deepcopy
 
 import pytest
 import torch
-from makers import AGENTS, QUICK, TINY_EDITS, read, small_agent
+from makers import AGENTS, QUICK, TINY_EDITS, read, small_agent, small_learner
 
 import waykeep
 from waykeep.conformance.agents import varied_episodes
 from waykeep.continual.catalogue import METHODS
 from waykeep.data.batches import Batch
 from waykeep.editing.style_network import StyleDesign, StyleNetwork
+from waykeep.errors import InputError
 from waykeep.imagery.encoders import image_encoder
 from waykeep.imagery.extraction import halved
 from waykeep.imagery.pictures import resize
 from waykeep.imagery.projection import Camera, from_skybox
 from waykeep.rollout.loop import rollout
-from waykeep.training.objectives import imitation_loss
+from waykeep.training.objectives import Lesson, imitation_loss
 from waykeep.world.features import FeatureStore
 from waykeep.world.graph import Graph
 from waykeep.world.scans import scan_names
@@ -79,3 +81,14 @@ def test_views_styles_and_features_are_the_cpus(half, tmp_path):
     found = image_encoder(str(tmp_path), device=DEVICE, half=half)(there[:4])
     assert found.dtype == torch.float32
     assert (found.cpu() - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize("optimizer", ["rmsprop", "adamw"])
+def test_a_non_finite_loss_changes_nothing(optimizer, houses, episodes):
+    there = World(Graph.load(houses, scan_names(houses), DEVICE), FeatureStore(houses / "in-sight"))
+    learner = small_learner(there, episodes, optimizer=optimizer)
+    before = deepcopy(learner.agent.to(DEVICE).state_dict())
+    lesson = Lesson(Batch.of(episodes[:2]), "teacher", imitation_loss, math.inf)
+    with pytest.raises(InputError, match="not finite"):
+        learner.update(lambda: learner.losses({"x": lesson}))
+    torch.testing.assert_close(learner.agent.state_dict(), before, rtol=0, atol=0)

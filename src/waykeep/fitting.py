@@ -29,24 +29,27 @@ def gradient_of(loss: Tensor, parameters: Sequence[nn.Parameter]) -> Gradient:
     return team.mean_gradient(parameters, found)
 
 
-def offer(gradient: Gradient, groups: Iterable[Sequence[nn.Parameter]], clip: float, losses: Tensor) -> list[float]:
-    """Hand the optimiser a gradient, clipped by group, and return the team's losses. All must be finite."""
+def offer(gradient: Gradient, groups: Iterable[Sequence[nn.Parameter]], clip: float, losses: Tensor) -> Tensor:
+    """Hand the optimiser a gradient, clipped by group. Return the team's losses, and then each group's norm."""
     for parameter, part in gradient.items():
         parameter.grad = part
     norms = [_clip(group, clip or torch.inf)[None] for group in groups if group]
-    values = team.mean(torch.cat([losses.detach(), *norms]))
+    return team.mean(torch.cat([losses.detach(), *norms]))
+
+
+def finite(values: Tensor) -> list[float]:
     if not values.isfinite().all():
         raise InputError(
             "The loss or its gradient is not finite, so training stopped before applying it, and the last checkpoint "
             "is kept. Start again with a lower learning_rate."
         )
-    return values[: len(losses)].tolist()
+    return values.tolist()
 
 
 def _clip(group: Sequence[nn.Parameter], limit: float) -> Tensor:
     """Return the gradient's norm. `clip_grad_norm_` would pass over the whole gradient again even to scale it by 1."""
     norm = nn.utils.get_total_norm([p.grad for p in group if p.grad is not None], foreach=True)
-    if norm > limit:
+    if not norm.is_cpu or norm > limit:  # waiting for a GPU's answer would take longer than the pass
         nn.utils.clip_grads_with_norm_(group, limit, norm, foreach=True)
     return norm
 
@@ -54,7 +57,7 @@ def _clip(group: Sequence[nn.Parameter], limit: float) -> Tensor:
 def descend(optimizer: Optimizer, loss: Tensor, clip: float = 0.0) -> None:
     """Take one step. Each of the optimiser's parameter groups is clipped apart."""
     groups = [group["params"] for group in optimizer.param_groups]
-    offer(gradient_of(loss, [parameter for group in groups for parameter in group]), groups, clip, loss[None])
+    finite(offer(gradient_of(loss, [parameter for group in groups for parameter in group]), groups, clip, loss[None]))
     optimizer.step()
     optimizer.zero_grad()
 

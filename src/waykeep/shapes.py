@@ -9,8 +9,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 import torch
+from torch import Tensor
 
 FIXED_ON = {"cuda"}
+_FEW_ROWS = 16
 _fixed = ContextVar("fixed", default=False)
 
 
@@ -25,3 +27,8 @@ def shapes_for(device: torch.device) -> Iterator[None]:
 
 def shapes_are_fixed() -> bool:
     return _fixed.get()
+
+
+def rows_of(table: Tensor, rows: Tensor) -> Tensor:
+    """Return `table[rows]`. `index_select` is a CPU's quickest way, but CUDA's takes up to 16 rows one by one."""
+    return table[rows] if table.is_cuda and len(rows) <= _FEW_ROWS else table.index_select(0, rows)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from waykeep.agents.parts import modules_of
 from waykeep.agents.remaking import remade, remaking
 
 _LEVELS = 2**8
@@ -50,7 +51,7 @@ class FeatureDropout(Dropout):
 
 @contextmanager
 def feature_dropout(network: nn.Module, enabled: bool) -> Iterator[None]:
-    resting = [] if enabled else [m for m in network.modules() if isinstance(m, FeatureDropout) and m.training]
+    resting = [] if enabled else [m for m in modules_of(network) if isinstance(m, FeatureDropout) and m.training]
     for module in resting:
         module.training = False
     try:

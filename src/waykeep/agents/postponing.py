@@ -16,7 +16,7 @@ Use = list[Tensor]
 Map = Callable[[Tensor], Tensor]
 Settle = Callable[[list[Use]], tuple[Tensor, ...]]
 
-_MOST_ROWS = 4096  # that wait to be settled; more would make the product no quicker, and hold their memory
+_MOST_ROWS = 4096  # that wait to be settled; more would make a CPU's product no quicker, and hold their memory
 
 
 class Postponed:
@@ -49,7 +49,7 @@ class _Tab:
     def add(self, use: Use) -> None:
         self._uses.append(use)
         self._rows += len(use[0])
-        if self._rows >= _MOST_ROWS:
+        if self._rows >= _MOST_ROWS * (1 if use[0].is_cpu else 4):
             self.settled()
 
     def settled(self) -> list[Tensor]:

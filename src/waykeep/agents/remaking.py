@@ -1,4 +1,4 @@
-"""Large tensors that are cheaper to make again in the backward pass than to keep until then."""
+"""Large tensors that a CPU makes again in the backward pass, to save memory. A GPU cannot spare the kernels."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -15,7 +15,7 @@ _makers: WeakKeyDictionary[torch.UntypedStorage, tuple[_Make, int]] = WeakKeyDic
 def remade(make: _Make) -> Tensor:
     """Return `make()`, which must be a new tensor with the same values each time."""
     tensor = make()
-    if not tensor.is_inference():
+    if tensor.is_cpu and not tensor.is_inference():
         _makers[tensor.untyped_storage()] = make, tensor._version
     return tensor
 

@@ -18,6 +18,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.nn import functional as F
 
 from waykeep.agents.agent import Agent, Follower
+from waykeep.agents.parts import modules_of, weights_of
 from waykeep.rollout.trajectory import Trajectory
 from waykeep.rollout.walker import Plan, Walker
 from waykeep.shapes import shapes_are_fixed
@@ -52,7 +53,7 @@ class Recorder:
         """Return the walk, or None if it has to be walked plainly."""
         if not (shapes_are_fixed() and torch.is_grad_enabled() and world.is_on_device and isinstance(agent, Follower)):
             return None
-        modules, weights = list(agent.modules()), list(agent.parameters())
+        modules, weights = modules_of(agent), weights_of(agent)
         if not all(map(_is_plain, modules)) or not (lane := self._free_lane(world.graph.device)):
             return None
         ids, mask = agent.tokenize(instructions)
@@ -106,6 +107,7 @@ class _Recording:
         self, tape: Tape, agent: Follower, world: World, inputs: _Inputs, look_ahead: bool, places: dict[Tensor, Tensor]
     ) -> None:
         self._inputs = [None if part is None else part.clone() for part in inputs]
+        self._world = world  # a replay reads these, but does not keep them alive
         fixed: _Inputs = self._inputs
 
         def begin(twin: Follower) -> Walker:
@@ -149,7 +151,7 @@ class _Recording:
                 break
         stretch.end()
         steps = (part.clone() for part in [*vars(stretch.trajectory).values()][:-2])
-        return Trajectory(*steps, *_Replayed.apply(stretch, token, *stretch.found))
+        return Trajectory(*steps, *_Replayed.apply(self, stretch, token, *stretch.found))
 
 
 def _twin(agent: Follower) -> Follower:
@@ -166,8 +168,8 @@ def _fill(places: Iterable[Tensor | None], values: Iterable[Tensor]) -> None:
 
 class _Replayed(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, stretch: _Stretch, token: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.stretch = stretch
+    def forward(ctx: Any, recording: _Recording, stretch: _Stretch, token: Tensor, *_: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.recording, ctx.stretch = recording, stretch  # the backward pass reads the recording's inputs
         ctx.save_for_backward(token)
         return stretch.trajectory.logits.clone(), stretch.trajectory.states.clone()
 
@@ -177,4 +179,4 @@ class _Replayed(torch.autograd.Function):
         _ = ctx.saved_tensors  # raises autograd's usual error if the lane has been given up
         _fill(ctx.stretch.given, gradients)
         ctx.stretch.backward()
-        return None, None, *torch._foreach_mul([*ctx.stretch.found.values()], 1)  # copies, in a few kernels
+        return None, None, None, *torch._foreach_mul([*ctx.stretch.found.values()], 1)  # copies, in a few kernels

@@ -12,10 +12,11 @@ from torch.nn import functional as F
 from waykeep.agents.agent import Agent, Decision, KnownWalk, Memory, select
 from waykeep.rollout.choices import pick
 from waykeep.rollout.trajectory import Trajectory
-from waykeep.shapes import shapes_are_fixed
+from waykeep.shapes import rows_of, shapes_are_fixed
 from waykeep.world.simulator import Observation, Pose, World, move
 
-_MOST_STRETCHES = 12
+_FIRST_STRETCH = 4  # steps; hardly any batch ends sooner
+_OVERRUN = 8  # a later stretch adds one step for this many taken
 
 
 class Plan(NamedTuple):
@@ -58,15 +59,17 @@ class Walker:
 
     def stretches(self) -> list[Callable[[], Tensor]]:
         """Return the walk in parts, each of which says whether any episode goes on. Asking that makes a GPU wait."""
-        limit = self._plan.cues.shape[1]
-        stride = max(2, math.ceil(limit / _MOST_STRETCHES)) if shapes_are_fixed() else 1
-        steps = [partial(self._take, min(stride, limit - first)) for first in range(0, limit, stride)]
+        limit, taken, steps = self._plan.cues.shape[1], 0, []
+        while taken < limit:
+            stride = (max(1, taken // _OVERRUN) if taken else _FIRST_STRETCH) if shapes_are_fixed() else 1
+            steps.append(partial(self._take, min(stride, limit - taken)))
+            taken += stride
         return [*steps, self._peek] if self._look_ahead else [*steps]
 
     def _take(self, steps: int) -> Tensor:
         for _ in range(steps):
             self._arrive()
-            action, stop = self._now(self._plan.cues), self._world.graph.degree.index_select(0, self._pose.node)
+            action, stop = self._now(self._plan.cues), rows_of(self._world.graph.degree, self._pose.node)
             if self._agent is not None:
                 logits, state, self._memory = self._agent.decide(self._memory, self._observe())
                 action = pick(action, logits, None if self._plan.noise is None else self._now(self._plan.noise))

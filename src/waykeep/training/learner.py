@@ -13,11 +13,12 @@ from torch import Tensor
 from waykeep import team
 from waykeep.agents.agent import Follower
 from waykeep.agents.dropout import feature_dropout
+from waykeep.agents.parts import modules_of, weights_of
 from waykeep.data.augmentations import EnvironmentalDropout
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
 from waykeep.data.sources import Alternating, Shared, Shuffled, Source
-from waykeep.fitting import Gradient, gradient_of, offer
+from waykeep.fitting import Gradient, finite, gradient_of, offer
 from waykeep.rollout.choices import script
 from waykeep.rollout.loop import rollout
 from waykeep.rollout.recording import Recorder
@@ -111,14 +112,17 @@ class Learner:
     def update(self, losses: Callable[[], Losses], redirect: Callable[[Gradient], Gradient] = dict) -> dict[str, float]:
         """Take one step on the sum of the losses. `redirect` may replace the policy's gradient before it is clipped."""
         self.reseed("update")
-        self.agent.train()
+        if not all(module.training for module in modules_of(self.agent)):
+            self.agent.train()
         named = losses()
         values = torch.stack(list(named.values()))
-        gradient = gradient_of(values.sum(), [p for p in self.agent.parameters() if p.requires_grad])
+        gradient = gradient_of(values.sum(), [p for p in weights_of(self.agent) if p.requires_grad])
         policy = {p: gradient[p] for p in self.agent.policy_parameters() if p in gradient}
-        reported = offer(gradient | redirect(policy), self.agent.clip_groups(), self.config.clip, values)
-        self.optimizer.step((self.updates + 0.5 - self.span.start) / len(self.span))
+        values = offer(gradient | redirect(policy), self.agent.clip_groups(), self.config.clip, values)
+        progress = (self.updates + 0.5 - self.span.start) / len(self.span)
+        self.optimizer.step(progress, spoilt=(~values.isfinite()).any().float())
         self.agent.zero_grad()
+        reported = finite(values)[: len(named)]
         if self.config.average:
             self.average.include()
         self.updates += 1

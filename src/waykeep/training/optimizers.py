@@ -29,15 +29,15 @@ def rate_factor(schedule: str, progress: float) -> float:
     return min(progress / _WARM_UP[schedule], (1 - progress) / (1 - _WARM_UP[schedule]))
 
 
-def _adamw(decay: float, eps: float, weights: list[Tensor], grads: list[Tensor], state: _State, lr: float) -> None:
+def _adamw(decay: float, eps: float, weights: list[Tensor], grads: list[Tensor], state: _State, **now: Any) -> None:
     means, squares, steps = (_kept(state, name, weights) for name in ("exp_avg", "exp_avg_sq", "step"))
-    _fused(weights, grads, means, squares, [], steps, beta1=0.9, beta2=0.999, lr=lr, weight_decay=decay, eps=eps)
+    _fused(weights, grads, means, squares, [], steps, beta1=0.9, beta2=0.999, weight_decay=decay, eps=eps, **now)
 
 
-def _rmsprop(weights: list[Tensor], grads: list[Tensor], state: _State, lr: float) -> None:
+def _rmsprop(weights: list[Tensor], grads: list[Tensor], state: _State, **now: Any) -> None:
     """RMSprop has no fused kernel, but it is Adam with no momentum and no bias correction."""
-    squares, steps = _kept(state, "square_avg", weights), [weight.new_full((), _LONG_AGO) for weight in weights]
-    _fused(weights, grads, grads, squares, [], steps, beta1=0.0, beta2=0.99, lr=lr, weight_decay=0.0, eps=1e-8)
+    squares, steps = _kept(state, "square_avg", weights), [*weights[0].new_full((len(weights),), _LONG_AGO)]
+    _fused(weights, grads, grads, squares, [], steps, beta1=0.0, beta2=0.99, weight_decay=0.0, eps=1e-8, **now)
 
 
 def _kept(state: _State, name: str, weights: list[Tensor]) -> list[Tensor]:
@@ -73,11 +73,12 @@ class Optimizer:
         self._state: _State = defaultdict(dict)
 
     @torch.no_grad()
-    def step(self, progress: float) -> None:
-        """Apply the gradients. `progress` runs from 0 to 1 over the whole run."""
+    def step(self, progress: float, spoilt: Tensor | None = None) -> None:
+        """Apply the gradients, unless `spoilt` is 1, which a GPU need not report. `progress` runs from 0 to 1."""
         for weights, rule, rate, schedule in self._groups:
             if moving := [weight for weight in weights if weight.grad is not None]:
-                rule(moving, [weight.grad for weight in moving], self._state, rate * rate_factor(schedule, progress))
+                grads = [weight.grad for weight in moving]
+                rule(moving, grads, self._state, lr=rate * rate_factor(schedule, progress), found_inf=spoilt)
 
     def reset(self) -> None:
         self._state.clear()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from waykeep.shapes import shapes_are_fixed
+from waykeep.shapes import rows_of, shapes_are_fixed
 from waykeep.world import geometry
 from waykeep.world.features import ORIGINAL, FeatureStore
 from waykeep.world.graph import Graph
@@ -42,7 +42,7 @@ class Observation(NamedTuple):
 
 def move(graph: Graph, pose: Pose, action: Tensor) -> Pose:
     """Move to the chosen candidate and face its view. STOP changes nothing."""
-    node, view = (t.index_select(0, pose.node).gather(1, action[:, None])[:, 0] for t in (graph.neighbour, graph.view))
+    node, view = (rows_of(t, pose.node).gather(1, action[:, None])[:, 0] for t in (graph.neighbour, graph.view))
     return Pose(node, view.where(node != pose.node, pose.view))
 
 
@@ -82,14 +82,14 @@ class World:
         views = self._panoramas(node, variant)
         if scale is not None:
             views *= scale[:, None]
-        degree = graph.degree.index_select(0, node)
+        degree = rows_of(graph.degree, node)
         slots = self._slots if shapes_are_fixed() else self._slots[: int(degree.max()) + 1]
-        shown, heading, angles, offsets, is_move = (t.index_select(0, node)[:, : len(slots)] for t in self._candidates)
+        shown, heading, angles, offsets, is_move = (rows_of(t, node)[:, : len(slots)] for t in self._candidates)
         first_view = torch.arange(0, len(node) * VIEWS, VIEWS, device=graph.device)[:, None]
         candidates = F.embedding(first_view + shown, views.flatten(0, 1))
-        heading = heading - self._headings.index_select(0, facing)
+        heading = heading - rows_of(self._headings, facing)
         angles[..., 0], angles[..., 1] = heading.sin(), heading.cos()
-        view_angles, own_angle = self._view_angles.index_select(0, facing), self._own_angles.index_select(0, facing)
+        view_angles, own_angle = rows_of(self._view_angles, facing), rows_of(self._own_angles, facing)
         if sides is not None:
             signs = sides[:, None]
             for turned in angles, offsets, view_angles, own_angle[:, None]:
@@ -110,10 +110,10 @@ class World:
     def _panoramas(self, node: Tensor, variant: Tensor | None) -> Tensor:
         if self.blind:
             return torch.zeros(len(node), VIEWS, self.width, device=node.device)
-        views = self._look_up(0, self._rows[0].index_select(0, node))
+        views = self._look_up(0, rows_of(self._rows[0], node))
         if variant is not None:
             for index in range(1, len(self._tables)):
-                chosen, rows = variant == index, self._rows[index].index_select(0, node)
+                chosen, rows = variant == index, rows_of(self._rows[index], node)
                 if shapes_are_fixed():
                     views = self._look_up(index, rows * chosen).where(chosen[:, None, None], views)
                 else:
@@ -122,7 +122,7 @@ class World:
 
     def _look_up(self, variant: int, rows: Tensor) -> Tensor:
         table = self._tables[variant]
-        return table.index_select(0, rows.to(table.device)).to(rows.device)
+        return rows_of(table, rows.to(table.device)).to(rows.device)
 
 
 def _near(mapped: np.ndarray, device: torch.device) -> Tensor:
