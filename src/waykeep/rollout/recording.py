@@ -107,7 +107,7 @@ class _Recording:
         self, tape: Tape, agent: Follower, world: World, inputs: _Inputs, look_ahead: bool, places: dict[Tensor, Tensor]
     ) -> None:
         self._inputs = [None if part is None else part.clone() for part in inputs]
-        self._world = world  # a replay reads these, but does not keep them alive
+        self._world = world  # a replay reads its tables, but does not keep them alive
         fixed: _Inputs = self._inputs
 
         def begin(twin: Follower) -> Walker:

@@ -13,7 +13,7 @@ from torch import Tensor
 from waykeep import team
 from waykeep.agents.agent import Follower
 from waykeep.agents.dropout import feature_dropout
-from waykeep.agents.parts import modules_of, weights_of
+from waykeep.agents.parts import weights_of
 from waykeep.data.augmentations import EnvironmentalDropout
 from waykeep.data.batches import Batch
 from waykeep.data.episodes import Episode
@@ -112,8 +112,7 @@ class Learner:
     def update(self, losses: Callable[[], Losses], redirect: Callable[[Gradient], Gradient] = dict) -> dict[str, float]:
         """Take one step on the sum of the losses. `redirect` may replace the policy's gradient before it is clipped."""
         self.reseed("update")
-        if not all(module.training for module in modules_of(self.agent)):
-            self.agent.train()
+        self.agent.train()
         named = losses()
         values = torch.stack(list(named.values()))
         gradient = gradient_of(values.sum(), [p for p in weights_of(self.agent) if p.requires_grad])
