@@ -5,6 +5,7 @@ import gzip
 import json
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ import torch
 from waykeep.agents.catalogue import agent_config, build_agent
 from waykeep.data.episodes import Episode
 from waykeep.data.tokenizers import TextConfig, Tokenizer
+from waykeep.imagery.imagery import Imagery
 from waykeep.training.config import TrainConfig
 from waykeep.training.learner import Learner
 from waykeep.world.features import FeatureStore, Panorama, write_variant
@@ -60,6 +62,11 @@ def small_agent(name, episodes, features, dropout=True, **changes):
 def small_learner(world, episodes, agent="envdrop", dropout=True, **train):
     config = TrainConfig(**{"batch": 4, "steps": 8, "learning_rate": 3e-3} | train)
     return Learner(small_agent(agent, episodes, world.width, dropout), world, config, seed=0)
+
+
+def fewer_viewpoints(stride):
+    every = Imagery.viewpoints
+    return patch.object(Imagery, "viewpoints", lambda self, scans=(): every(self, scans)[::stride])
 
 
 def line_scan(count=6, spacing=2.0):

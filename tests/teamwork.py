@@ -7,14 +7,13 @@ from unittest.mock import patch
 
 import pytest
 import torch
-from makers import QUICK, TINY_EDITS
+from makers import QUICK, TINY_EDITS, fewer_viewpoints
 
 import waykeep
 from waykeep import team
 from waykeep.continual import agem
 from waykeep.continual.catalogue import METHODS
 from waykeep.editing import spade_training
-from waykeep.imagery.imagery import Imagery
 from waykeep.imagery.viewer import Viewer
 from waykeep.training.learner import Learner
 from waykeep.training.optimizers import Optimizer
@@ -63,7 +62,7 @@ def gradients():
         Path("projections.json").write_text(json.dumps(projections))
 
 
-@patch.object(Imagery, "viewpoints", lambda self, scans=(), every=Imagery.viewpoints: every(self, scans)[::4])
+@fewer_viewpoints(4)
 def resumes():
     spoken = QUICK | ORDINARY | {"benchmark.val": [], "speaker": TINY_EDITS["speaker"], "train.checkpoint_seconds": 0}
     spoken |= {"back_translation.updates": 3, "back_translation.count": 20, "speaker.angle_repeats": 2}

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from makers import TINY_EDITS, tsv_row
+from makers import TINY_EDITS, fewer_viewpoints, tsv_row
 from PIL import Image
 
 import waykeep
@@ -167,8 +167,8 @@ def features(out, edits=("st", "is1-m"), **settings):
     )
 
 
+@fewer_viewpoints(3)
 def test_features_resume_and_do_not_depend_on_the_batch_size(tmp_path, monkeypatch):
-    monkeypatch.setattr(Imagery, "viewpoints", lambda self, scans=(), every=Imagery.viewpoints: every(self, scans)[::3])
     whole, calls, encode = features(tmp_path / "whole"), [], Viewer.__call__
     assert list(whole.records) == ["is1-m", "original", "st"]
     assert not list(tmp_path.rglob("*.png"))
